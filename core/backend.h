@@ -1,0 +1,114 @@
+/*
+ * What a backend provides: devices, raw memory, contexts, and the BLAS- and LAPACK-shaped
+ * primitives that operations are written against.
+ *
+ * Functions that take an ordinal may be called on any thread. A context is used by one thread at
+ * a time, and work given to it runs in order and may finish later: memory that it touches must
+ * stay allocated until `sync` returns. Primitives trust their arguments, which the operation has
+ * checked, and take no empty tensor unless they say so.
+ */
+#pragma once
+
+#include "core/primitives.h"
+
+struct ctx;
+
+struct device_info {
+    char name[256];
+    int64_t memory_total_bytes;
+    /* All 0 on the CPU. */
+    int capability_major, capability_minor;
+    int multiprocessors, warp_size, max_threads_per_block, max_blocks;
+    int64_t max_shared_memory_bytes;
+};
+
+/* Each is NaN where the device does not report it. */
+struct device_sensors {
+    double utilization_percent, temperature_celsius, power_watts;
+};
+
+enum { MAX_VERSIONS = 8 };
+
+struct version {
+    const char *name;
+    char text[96];
+};
+
+/* Raw, slow allocation, aligned for any type. `obtain` gives NULL when there is no room. */
+struct memory_source {
+    void *(*obtain)(int ordinal, int64_t bytes);
+    void (*release)(int ordinal, void *data);
+};
+
+/* The moments in a job that a context can time. */
+enum mark { MARK_START, MARK_UPLOADED, MARK_COMPUTED, MARK_DOWNLOADED, MARK_COUNT };
+
+struct backend {
+    const char *name;
+    bool multiplies_halves;  /* gemm and conv take float16 and bfloat16 */
+    double default_max_work; /* arithmetic operations that take the device some seconds */
+
+    /* Call once, before any other thread runs. Fails, saying why, if there is no device. */
+    enum status (*open)(int *device_count);
+    /* Fails, saying why, if this build cannot use the device. */
+    enum status (*describe)(int ordinal, struct device_info *info);
+    int (*versions)(struct version versions[MAX_VERSIONS]);
+    int64_t (*free_bytes)(int ordinal);
+    bool (*are_peers)(int ordinal, int other);
+    struct device_sensors (*sense)(int ordinal);
+
+    const struct memory_source *device_memory;
+    const struct memory_source *pinned_memory; /* NULL where pinning gains nothing */
+
+    /* A context that failed to open must still be closed. */
+    enum status (*context_open)(struct ctx *ctx, int ordinal);
+    void (*context_close)(struct ctx *ctx);
+    /* Binds an idle context to the calling thread for one job. */
+    enum status (*begin)(struct ctx *ctx, bool high_priority);
+    /* Waits for the context's work. If this fails, the device is lost until the process ends. */
+    enum status (*sync)(struct ctx *ctx);
+    enum status (*mark)(struct ctx *ctx, enum mark mark);
+    /* Seconds on the device from the previous mark to this one; valid after `sync`. */
+    double (*seconds_to)(struct ctx *ctx, enum mark mark);
+
+    enum status (*upload)(struct ctx *ctx, void *device, const void *host, int64_t bytes);
+    enum status (*download)(struct ctx *ctx, void *host, const void *device, int64_t bytes);
+    enum status (*fill)(struct ctx *ctx, void *device, int byte, int64_t bytes);
+
+    /* Copies between tensors of one shape, any types and any strides, casting as dtype_store. */
+    enum status (*copy)(struct ctx *ctx, const struct tensor *to, const struct tensor *from,
+                        bool conjugate);
+    /* Multiplies a packed tensor by a real number, in place; 0 times NaN is NaN. */
+    enum status (*scale)(struct ctx *ctx, const struct tensor *x, double factor);
+    /* Waits, and gives the row-major index of the first element that passes `test`, or -1. */
+    enum status (*find)(struct ctx *ctx, const struct tensor *x, enum part part,
+                        enum element_test test, int64_t *index);
+    /* The largest column sum of magnitudes in each matrix; NaN if any is. `norms` is float64. */
+    enum status (*norm1)(struct ctx *ctx, const struct tensor *norms, const struct tensor *a,
+                         enum part part);
+
+    enum status (*gemm)(struct ctx *ctx, const struct gemm *gemm);
+    enum status (*conv)(struct ctx *ctx, const struct conv *conv);
+
+    /*
+     * The rest take stacks of packed column-major matrices, a [batch, n, n] and x [batch, n, k],
+     * of float32, float64, complex64 or complex128.
+     */
+
+    /* In place, a[perm] = l·u; `perm` is int64 [batch, n]. A zero pivot stays on the diagonal. */
+    enum status (*getrf)(struct ctx *ctx, const struct tensor *a, const struct tensor *perm);
+    /* In place on the lower triangle. `info`, int32 [batch], is nonzero where that failed. */
+    enum status (*potrf)(struct ctx *ctx, const struct tensor *a, const struct tensor *info);
+    /* Overwrites x with the solution. */
+    enum status (*trsm)(struct ctx *ctx, const struct tensor *a, struct triangle triangle,
+                        const struct tensor *x);
+    /* to = from[perm], or with `inverse`, to[perm] = from. */
+    enum status (*permute_rows)(struct ctx *ctx, const struct tensor *to, const struct tensor *from,
+                                const struct tensor *perm, bool inverse);
+    /* Overwrites x with a probe times the square root of its matrix's entry in `norms`. */
+    enum status (*probe)(struct ctx *ctx, const struct tensor *x, enum probe probe,
+                         const struct tensor *norms);
+};
+
+/* Ordinary host memory. */
+extern const struct memory_source heap_memory;

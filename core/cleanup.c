@@ -1,0 +1,33 @@
+#include "core/cleanup.h"
+
+#include <stdlib.h>
+
+struct cleanup_entry {
+    void (*release)(void *);
+    void *thing;
+    struct cleanup_entry *older;
+};
+
+enum status cleanup_add(struct cleanup *list, void (*release)(void *), void *thing)
+{
+    struct cleanup_entry *entry = malloc(sizeof *entry);
+
+    if (entry) {
+        *entry = (struct cleanup_entry){release, thing, list->newest};
+        list->newest = entry;
+    } else {
+        release(thing);
+    }
+    return error_unless_allocated(entry);
+}
+
+void cleanup_run(struct cleanup *list)
+{
+    while (list->newest) {
+        struct cleanup_entry *entry = list->newest;
+
+        list->newest = entry->older;
+        entry->release(entry->thing);
+        free(entry);
+    }
+}

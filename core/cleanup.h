@@ -1,0 +1,17 @@
+/*
+ * A list of things to release, newest first. Whoever owns the list runs it; code that adds to it
+ * never frees, so its error paths just return. One thread at a time. A zeroed list is empty.
+ */
+#pragma once
+
+#include "core/status.h"
+
+struct cleanup {
+    struct cleanup_entry *newest;
+};
+
+/* Takes over `thing` even on failure, when it is released at once. */
+enum status cleanup_add(struct cleanup *list, void (*release)(void *), void *thing);
+
+/* Releases everything and leaves the list empty. */
+void cleanup_run(struct cleanup *list);

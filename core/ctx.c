@@ -1,0 +1,64 @@
+#include "core/ctx.h"
+
+enum status ctx_scratch(struct ctx *ctx, int64_t bytes, void **data)
+{
+    *data = NULL;
+    return bytes ? ctx->lender->device_scratch(ctx, bytes, data) : STATUS_OK;
+}
+
+enum status ctx_host_scratch(struct ctx *ctx, int64_t bytes, void **data)
+{
+    *data = NULL;
+    return bytes ? ctx->lender->host_scratch(ctx, bytes, data) : STATUS_OK;
+}
+
+enum status ctx_tensor(struct ctx *ctx, struct tensor *t, enum dtype dtype, int rank,
+                       const int64_t *shape)
+{
+    TRY(tensor_init(t, dtype, rank, shape));
+    return ctx_scratch(ctx, tensor_bytes(t), &t->data);
+}
+
+enum status ctx_matrices(struct ctx *ctx, struct tensor *t, enum dtype dtype, int64_t batch,
+                         int64_t rows, int64_t columns)
+{
+    TRY(ctx_tensor(ctx, t, dtype, 3, (int64_t[]){batch, columns, rows}));
+    *t = tensor_transposed(t);
+    return STATUS_OK;
+}
+
+enum status ctx_copy(struct ctx *ctx, const struct tensor *to, const struct tensor *from,
+                     bool conjugate)
+{
+    if (tensor_count(to) == 0)
+        return STATUS_OK;
+    return ctx->backend->copy(ctx, to, from, conjugate && dtype_is_complex(from->dtype));
+}
+
+enum status ctx_clone(struct ctx *ctx, struct tensor *t, enum dtype dtype, enum order order,
+                      bool conjugate)
+{
+    struct tensor original = *t;
+
+    TRY(ctx_tensor(ctx, t, dtype, original.rank, original.shape));
+    tensor_pack(t, order);
+    return ctx_copy(ctx, t, &original, conjugate);
+}
+
+enum status ctx_pack(struct ctx *ctx, struct tensor *t, enum dtype dtype, enum order order)
+{
+    if (t->dtype == dtype && tensor_is_packed(t, order))
+        return STATUS_OK;
+    return ctx_clone(ctx, t, dtype, order, false);
+}
+
+enum status ctx_zero(struct ctx *ctx, const struct tensor *t)
+{
+    return tensor_count(t) ? ctx->backend->fill(ctx, t->data, 0, tensor_bytes(t)) : STATUS_OK;
+}
+
+enum status ctx_fetch(struct ctx *ctx, void *host, const struct tensor *t)
+{
+    TRY(ctx->backend->download(ctx, host, t->data, tensor_bytes(t)));
+    return ctx->backend->sync(ctx);
+}

@@ -1,0 +1,101 @@
+/*
+ * Element types: one table of traits, the promotion rule, and reading and writing single
+ * elements in host memory. Nothing here has state.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum dtype {
+    DTYPE_BOOL,
+    DTYPE_INT8,
+    DTYPE_INT16,
+    DTYPE_INT32,
+    DTYPE_INT64,
+    DTYPE_UINT8,
+    DTYPE_UINT16,
+    DTYPE_UINT32,
+    DTYPE_UINT64,
+    DTYPE_FLOAT16,
+    DTYPE_BFLOAT16,
+    DTYPE_FLOAT32,
+    DTYPE_FLOAT64,
+    DTYPE_COMPLEX64,
+    DTYPE_COMPLEX128,
+    DTYPE_COUNT,
+    DTYPE_FIRST_COMPUTING = DTYPE_FLOAT16
+};
+
+enum dtype_kind { KIND_BOOL, KIND_SIGNED, KIND_UNSIGNED, KIND_REAL, KIND_COMPLEX };
+
+enum { DTYPE_MAX_SIZE = 16 };
+
+/* Holds every value of every integer type. */
+typedef __int128 wide_int;
+
+struct dtype_traits {
+    int64_t size;
+    enum dtype_kind kind;
+    int digits;   /* bits of the significand; 0 for integers */
+    int exponent; /* bits of the exponent; 0 for integers */
+};
+
+struct scalar {
+    double re, im;
+};
+
+extern const struct dtype_traits dtype_traits[DTYPE_COUNT];
+extern const char *const dtype_names[DTYPE_COUNT + 1]; /* ends with NULL */
+
+static inline int64_t dtype_size(enum dtype dtype)
+{
+    return dtype_traits[dtype].size;
+}
+
+static inline bool dtype_is_computing(enum dtype dtype)
+{
+    return dtype >= DTYPE_FIRST_COMPUTING;
+}
+
+static inline bool dtype_is_complex(enum dtype dtype)
+{
+    return dtype_traits[dtype].kind == KIND_COMPLEX;
+}
+
+static inline bool dtype_is_half(enum dtype dtype)
+{
+    return dtype == DTYPE_FLOAT16 || dtype == DTYPE_BFLOAT16;
+}
+
+/* The type that sums are kept in: float32 for the half types. */
+static inline enum dtype dtype_widened(enum dtype dtype)
+{
+    return dtype_is_half(dtype) ? DTYPE_FLOAT32 : dtype;
+}
+
+static inline bool scalar_is_zero(struct scalar value)
+{
+    return value.re == 0 && value.im == 0;
+}
+
+/* The gap between 1 and the next number, as numpy.finfo has it. */
+double dtype_epsilon(enum dtype dtype);
+
+/* The smallest computing type that holds every value of two computing types. */
+enum dtype dtype_promote(enum dtype a, enum dtype b);
+
+/* The range of bool or an integer type. */
+wide_int dtype_lowest(enum dtype dtype);
+wide_int dtype_highest(enum dtype dtype);
+
+/*
+ * Single elements. Stores round to nearest even. A store to an integer type saturates and turns
+ * NaN into 0; a store to a real type drops the imaginary part.
+ */
+struct scalar dtype_load(enum dtype dtype, const void *element);
+void dtype_store(enum dtype dtype, void *element, struct scalar value);
+
+/* The same without rounding, for bool and the integer types. */
+wide_int dtype_load_integer(enum dtype dtype, const void *element);
+void dtype_store_integer(enum dtype dtype, void *element, wide_int value);

@@ -1,0 +1,62 @@
+#include "core/status.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static _Thread_local struct error last;
+
+struct error *error_last(void)
+{
+    return &last;
+}
+
+void error_record(enum status status, const char *field, const char *format, ...)
+{
+    /* Built aside, because the arguments may quote the error that this one replaces. */
+    struct error error = {.status = status};
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(error.detail, sizeof error.detail, format, args);
+    va_end(args);
+    last = error;
+    if (field)
+        error_prefix(field);
+}
+
+void error_prefix(const char *token)
+{
+    char escaped[sizeof last.pointer];
+    size_t length = 0;
+    size_t tail = strlen(last.pointer);
+
+    escaped[length++] = '/';
+    for (; *token && length + 2 < sizeof escaped; token++) {
+        if (*token == '~' || *token == '/') {
+            escaped[length++] = '~';
+            escaped[length++] = *token == '~' ? '0' : '1';
+        } else {
+            escaped[length++] = *token;
+        }
+    }
+    /* A pointer that does not fit falls back to an ancestor, which is still true. */
+    if (*token) {
+        last.pointer[0] = '\0';
+        return;
+    }
+    if (length + tail >= sizeof last.pointer)
+        tail = 0;
+    memmove(last.pointer + length, last.pointer, tail);
+    memcpy(last.pointer, escaped, length);
+    last.pointer[length + tail] = '\0';
+}
+
+void error_prefix_index(int64_t index)
+{
+    char token[24];
+
+    snprintf(token, sizeof token, "%" PRId64, index);
+    error_prefix(token);
+}

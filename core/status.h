@@ -1,0 +1,82 @@
+/*
+ * How errors travel. A fallible function returns a status, and the place that finds the fault
+ * records a message in the calling thread's error. Callers add to its JSON pointer on the way
+ * up. Whoever hands a failure to another thread copies the error with it.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum status {
+    STATUS_OK,
+    STATUS_MALFORMED_BODY,
+    STATUS_INVALID_ARGUMENT,
+    STATUS_SHAPE_MISMATCH,
+    STATUS_NOT_FOUND,
+    STATUS_METHOD_NOT_ALLOWED,
+    STATUS_NOT_ACCEPTABLE,
+    STATUS_UNSUPPORTED_MEDIA_TYPE,
+    STATUS_TOO_LARGE,
+    STATUS_SINGULAR_MATRIX,
+    STATUS_NOT_POSITIVE_DEFINITE,
+    STATUS_NON_FINITE_INPUT,
+    STATUS_ABANDONED,
+    STATUS_INTERNAL,
+    STATUS_DEVICE_FAILURE,
+    STATUS_UNSUPPORTED,
+    STATUS_OVERLOADED,
+    STATUS_NOT_READY,
+    STATUS_DEADLINE_EXCEEDED,
+    STATUS_OUT_OF_MEMORY,
+    STATUS_COUNT
+};
+
+struct error {
+    enum status status;
+    char detail[512];
+    char pointer[256]; /* RFC 6901; empty when no one field is at fault */
+};
+
+/* The calling thread's most recent error. */
+struct error *error_last(void);
+
+/* Replaces the thread's error. `field`, unless NULL, starts its pointer. */
+void error_record(enum status status, const char *field, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Puts one reference token in front of the thread's error pointer. */
+void error_prefix(const char *token);
+void error_prefix_index(int64_t index);
+
+#define FAIL(status, ...) (error_record(status, NULL, __VA_ARGS__), status)
+#define FAIL_AT(status, field, ...) (error_record(status, field, __VA_ARGS__), status)
+
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        enum status tried = (call);                                                                \
+        if (tried != STATUS_OK)                                                                    \
+            return tried;                                                                          \
+    } while (0)
+
+/* Passes a status on, placing a failure inside the JSON member `field`. */
+static inline enum status error_within(const char *field, enum status status)
+{
+    if (status != STATUS_OK)
+        error_prefix(field);
+    return status;
+}
+
+/* Passes a status on, placing a failure inside element `index` of a JSON list. */
+static inline enum status error_within_item(int64_t index, enum status status)
+{
+    if (status != STATUS_OK)
+        error_prefix_index(index);
+    return status;
+}
+
+/* Turns the result of malloc and its like into a status. */
+static inline enum status error_unless_allocated(const void *memory)
+{
+    return memory ? STATUS_OK : FAIL(STATUS_OVERLOADED, "the host is out of memory");
+}

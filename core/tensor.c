@@ -1,0 +1,188 @@
+#include "core/tensor.h"
+
+#include "core/util.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* Leaves room in an int64_t for the widest element, base64 and sums of a few sizes. */
+#define MAX_ELEMENTS (INT64_C(1) << 52)
+
+enum status tensor_init(struct tensor *t, enum dtype dtype, int rank, const int64_t *shape)
+{
+    struct tensor result = {.dtype = dtype, .rank = rank};
+    int64_t count = 1;
+
+    for (int i = 0; i < rank; i++) {
+        result.shape[i] = shape[i];
+        if (__builtin_mul_overflow(count, max_i64(shape[i], 1), &count) || count > MAX_ELEMENTS)
+            return FAIL(STATUS_TOO_LARGE,
+                        "shape %s is too large: its lengths may multiply to at most 2^52",
+                        shape_text(rank, shape).text);
+    }
+    tensor_pack(&result, ORDER_C);
+    *t = result;
+    return STATUS_OK;
+}
+
+void tensor_pack(struct tensor *t, enum order order)
+{
+    int64_t stride = 1;
+
+    for (int i = 0; i < t->rank; i++) {
+        int axis = order == ORDER_F ? i : t->rank - 1 - i;
+
+        t->stride[axis] = stride;
+        stride *= max_i64(t->shape[axis], 1);
+    }
+}
+
+bool tensor_is_packed(const struct tensor *t, enum order order)
+{
+    struct tensor packed = *t;
+
+    tensor_pack(&packed, order);
+    for (int i = 0; i < t->rank; i++)
+        if (t->shape[i] > 1 && t->stride[i] != packed.stride[i])
+            return tensor_count(t) == 0;
+    return true;
+}
+
+int64_t shape_count(int rank, const int64_t *shape)
+{
+    int64_t count = 1;
+
+    for (int i = 0; i < rank; i++)
+        count *= shape[i];
+    return count;
+}
+
+int64_t tensor_count(const struct tensor *t)
+{
+    return shape_count(t->rank, t->shape);
+}
+
+int64_t tensor_bytes(const struct tensor *t)
+{
+    return tensor_count(t) * dtype_size(t->dtype);
+}
+
+struct tensor tensor_transposed(const struct tensor *t)
+{
+    struct tensor view = *t;
+    int row = t->rank - 2;
+
+    view.shape[row] = t->shape[row + 1];
+    view.shape[row + 1] = t->shape[row];
+    view.stride[row] = t->stride[row + 1];
+    view.stride[row + 1] = t->stride[row];
+    return view;
+}
+
+struct tensor tensor_diagonal(const struct tensor *t)
+{
+    struct tensor view = *t;
+    int row = t->rank - 2;
+
+    view.rank--;
+    view.shape[row] = min_i64(t->shape[row], t->shape[row + 1]);
+    view.stride[row] += t->stride[row + 1];
+    return view;
+}
+
+struct tensor tensor_with_axis(const struct tensor *t, int axis)
+{
+    struct tensor view = *t;
+
+    view.rank++;
+    for (int i = axis; i < t->rank; i++) {
+        view.shape[i + 1] = t->shape[i];
+        view.stride[i + 1] = t->stride[i];
+    }
+    view.shape[axis] = 1;
+    view.stride[axis] = 0;
+    return view;
+}
+
+bool tensor_broadcast(struct tensor *t, int rank, const int64_t *shape)
+{
+    struct tensor view = *t;
+
+    while (view.rank < rank)
+        view = tensor_with_axis(&view, 0);
+    if (view.rank > rank)
+        return false;
+    for (int i = 0; i < rank; i++) {
+        if (view.shape[i] == shape[i])
+            continue;
+        if (view.shape[i] != 1)
+            return false;
+        view.shape[i] = shape[i];
+        view.stride[i] = 0;
+    }
+    *t = view;
+    return true;
+}
+
+bool tensor_broadcast_batches(struct tensor *a, struct tensor *b)
+{
+    while (a->rank < b->rank)
+        *a = tensor_with_axis(a, 0);
+    while (b->rank < a->rank)
+        *b = tensor_with_axis(b, 0);
+    for (int i = 0; i < a->rank - 2; i++) {
+        struct tensor *stretched = a->shape[i] == 1 ? a : b;
+        const struct tensor *other = stretched == a ? b : a;
+
+        if (a->shape[i] == b->shape[i])
+            continue;
+        if (stretched->shape[i] != 1)
+            return false;
+        stretched->shape[i] = other->shape[i];
+        stretched->stride[i] = 0;
+    }
+    return true;
+}
+
+struct matrix_layout tensor_matrix_layout(const struct tensor *t)
+{
+    int64_t rows = tensor_rows(t);
+    int64_t columns = tensor_columns(t);
+    int64_t down = t->stride[t->rank - 2];
+    int64_t across = t->stride[t->rank - 1];
+
+    /* The stride of an axis of length 1 means nothing. */
+    if ((columns == 1 || across == 1) && (rows == 1 || down >= columns))
+        return (struct matrix_layout){true, false, rows == 1 ? columns : down};
+    if ((rows == 1 || down == 1) && (columns == 1 || across >= rows))
+        return (struct matrix_layout){true, true, columns == 1 ? rows : across};
+    return (struct matrix_layout){false, false, 0};
+}
+
+struct shape_text shape_text(int rank, const int64_t *shape)
+{
+    struct shape_text result = {"["};
+    size_t length = 1;
+
+    for (int i = 0; i < rank; i++)
+        length += (size_t)snprintf(result.text + length, sizeof result.text - length, "%s%" PRId64,
+                                   i ? ", " : "", shape[i]);
+    result.text[length] = ']';
+    return result;
+}
+
+struct shape_text tensor_shape_text(const struct tensor *t)
+{
+    return shape_text(t->rank, t->shape);
+}
+
+struct shape_text shape_index_text(int rank, const int64_t *shape, int64_t index)
+{
+    int64_t position[MAX_RANK] = {0};
+
+    for (int i = rank - 1; i >= 0; i--) {
+        position[i] = index % shape[i];
+        index /= shape[i];
+    }
+    return shape_text(rank, position);
+}

@@ -1,0 +1,82 @@
+/*
+ * Operations. Each is one constant that gives its name, inputs, parameters, outputs, shape rule,
+ * computation and an example; routes, validation and the OpenAPI entry are made from it.
+ *
+ * A call is planned on descriptors without data, on any thread, and then run on a context.
+ * Operations never change their inputs, write all of every output, and never free.
+ */
+#pragma once
+
+#include "core/ctx.h"
+#include "ops/param.h"
+
+enum { MAX_INPUTS = 3, MAX_PARAMS = 8, MAX_OUTPUTS = 3, MAX_WARNINGS = 16 };
+
+struct warning {
+    const char *code;
+    char detail[256];
+};
+
+/* What operations have to say besides their outputs. A zeroed one says nothing. */
+struct notes {
+    bool has_rcond;
+    double rcond; /* the least seen */
+    int warning_count;
+    struct warning warnings[MAX_WARNINGS]; /* the first ones */
+};
+
+struct call {
+    const struct op *op;
+    bool given[MAX_INPUTS];
+    bool untyped[MAX_INPUTS]; /* a bare list or number, which takes the other inputs' type */
+    struct tensor in[MAX_INPUTS];
+    struct param_value param[MAX_PARAMS];
+    bool tf32;
+
+    /* Set by planning. */
+    enum dtype dtype; /* what the inputs are cast to before `run` */
+    struct tensor out[MAX_OUTPUTS];
+    double work; /* estimated arithmetic operations */
+
+    struct notes *notes;
+};
+
+struct port {
+    const char *name;
+    const char *doc;
+    bool optional;
+};
+
+/* Unused places at the end of `inputs`, `params` and `outputs` have no name. */
+struct op {
+    const char *name;
+    const char *summary;
+    struct port inputs[MAX_INPUTS];
+    struct param params[MAX_PARAMS];
+    struct port outputs[MAX_OUTPUTS];
+    /* Checks the call and describes its outputs. Finds `dtype` promoted, and may change it. */
+    enum status (*plan)(struct call *call);
+    enum status (*run)(struct ctx *ctx, struct call *call);
+    const char *example;        /* a request body */
+    const char *example_result; /* the `data` of its first output, as a list */
+};
+
+extern const struct op op_gemm, op_solve, op_conv;
+
+/* Every operation; ends with NULL. */
+extern const struct op *const op_registry[];
+
+int op_input_count(const struct op *op);
+int op_param_count(const struct op *op);
+int op_output_count(const struct op *op);
+
+/* A call with no inputs and default parameters. */
+void call_init(struct call *call, const struct op *op);
+
+enum status call_plan(struct call *call);
+
+/* Runs a planned call whose inputs and outputs have data. Outputs are packed and row-major. */
+enum status call_run(struct ctx *ctx, const struct call *call);
+
+void notes_warn(struct notes *notes, const char *code, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
