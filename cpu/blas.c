@@ -1,0 +1,168 @@
+/* The primitives that are OpenBLAS and LAPACKE calls, one matrix of the batch at a time. */
+#include "core/util.h"
+#include "cpu/primitives.h"
+
+#include <cblas.h>
+#include <inttypes.h>
+#include <lapacke.h>
+
+static enum status require_blas_size(int64_t size)
+{
+    if (size <= INT32_MAX)
+        return STATUS_OK;
+    return FAIL(STATUS_TOO_LARGE,
+                "a matrix has a side of %" PRId64 ", and the CPU backend takes at most 2^31 - 1",
+                size);
+}
+
+static void *matrix_at(const struct tensor *stack, int64_t index)
+{
+    return tensor_at(stack, index * stack->stride[0]);
+}
+
+static CBLAS_TRANSPOSE transposition(struct matrix_layout layout, bool conjugate)
+{
+    if (!layout.by_columns)
+        return CblasNoTrans;
+    return conjugate ? CblasConjTrans : CblasTrans;
+}
+
+enum status cpu_gemm(struct ctx *ctx, const struct gemm *gemm)
+{
+    struct matrix_layout a_layout = tensor_matrix_layout(&gemm->a);
+    struct matrix_layout b_layout = tensor_matrix_layout(&gemm->b);
+    struct matrix_layout c_layout = tensor_matrix_layout(&gemm->c);
+
+    TRY(require_blas_size(max_i64(gemm->a.shape[1], max_i64(gemm->a.shape[2], gemm->b.shape[2]))));
+    TRY(require_blas_size(max_i64(a_layout.leading, max_i64(b_layout.leading, c_layout.leading))));
+
+    CBLAS_TRANSPOSE ta = transposition(a_layout, gemm->conjugate_a);
+    CBLAS_TRANSPOSE tb = transposition(b_layout, gemm->conjugate_b);
+    int m = (int)gemm->a.shape[1], k = (int)gemm->a.shape[2], n = (int)gemm->b.shape[2];
+    int lda = (int)a_layout.leading, ldb = (int)b_layout.leading, ldc = (int)c_layout.leading;
+    float alpha[2] = {(float)gemm->alpha.re, (float)gemm->alpha.im};
+    float beta[2] = {(float)gemm->beta.re, (float)gemm->beta.im};
+
+    for (int64_t i = 0; i < gemm->c.shape[0]; i++) {
+        const void *a = matrix_at(&gemm->a, i);
+        const void *b = matrix_at(&gemm->b, i);
+        void *c = matrix_at(&gemm->c, i);
+
+        TRY(ctx_check(ctx));
+        switch (gemm->c.dtype) {
+        case DTYPE_FLOAT32:
+            cblas_sgemm(CblasRowMajor, ta, tb, m, n, k, alpha[0], a, lda, b, ldb, beta[0], c, ldc);
+            break;
+        case DTYPE_FLOAT64:
+            cblas_dgemm(CblasRowMajor, ta, tb, m, n, k, gemm->alpha.re, a, lda, b, ldb,
+                        gemm->beta.re, c, ldc);
+            break;
+        case DTYPE_COMPLEX64:
+            cblas_cgemm(CblasRowMajor, ta, tb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
+            break;
+        default:
+            cblas_zgemm(CblasRowMajor, ta, tb, m, n, k, &gemm->alpha, a, lda, b, ldb, &gemm->beta,
+                        c, ldc);
+        }
+    }
+    return STATUS_OK;
+}
+
+enum status cpu_trsm(struct ctx *ctx, const struct tensor *a, struct triangle triangle,
+                     const struct tensor *x)
+{
+    static const float narrow_one[2] = {1, 0};
+    static const double wide_one[2] = {1, 0};
+
+    TRY(require_blas_size(x->shape[2]));
+
+    CBLAS_UPLO uplo = triangle.upper ? CblasUpper : CblasLower;
+    CBLAS_TRANSPOSE op = triangle.adjoint ? CblasConjTrans : CblasNoTrans;
+    CBLAS_DIAG diag = triangle.unit_diagonal ? CblasUnit : CblasNonUnit;
+    int n = (int)x->shape[1], k = (int)x->shape[2];
+
+    for (int64_t i = 0; i < a->shape[0]; i++) {
+        const void *t = matrix_at(a, i);
+        void *b = matrix_at(x, i);
+
+        TRY(ctx_check(ctx));
+        switch (a->dtype) {
+        case DTYPE_FLOAT32:
+            cblas_strsm(CblasColMajor, CblasLeft, uplo, op, diag, n, k, 1, t, n, b, n);
+            break;
+        case DTYPE_FLOAT64:
+            cblas_dtrsm(CblasColMajor, CblasLeft, uplo, op, diag, n, k, 1, t, n, b, n);
+            break;
+        case DTYPE_COMPLEX64:
+            cblas_ctrsm(CblasColMajor, CblasLeft, uplo, op, diag, n, k, narrow_one, t, n, b, n);
+            break;
+        default:
+            cblas_ztrsm(CblasColMajor, CblasLeft, uplo, op, diag, n, k, wide_one, t, n, b, n);
+        }
+    }
+    return STATUS_OK;
+}
+
+static lapack_int getrf_one(enum dtype dtype, int n, void *a, lapack_int *swaps)
+{
+    switch (dtype) {
+    case DTYPE_FLOAT32:
+        return LAPACKE_sgetrf_work(LAPACK_COL_MAJOR, n, n, a, n, swaps);
+    case DTYPE_FLOAT64:
+        return LAPACKE_dgetrf_work(LAPACK_COL_MAJOR, n, n, a, n, swaps);
+    case DTYPE_COMPLEX64:
+        return LAPACKE_cgetrf_work(LAPACK_COL_MAJOR, n, n, a, n, swaps);
+    default:
+        return LAPACKE_zgetrf_work(LAPACK_COL_MAJOR, n, n, a, n, swaps);
+    }
+}
+
+enum status cpu_getrf(struct ctx *ctx, const struct tensor *a, const struct tensor *perm)
+{
+    int n = (int)a->shape[1];
+    void *scratch;
+
+    TRY(ctx_scratch(ctx, n * (int64_t)sizeof(lapack_int), &scratch));
+    for (int64_t i = 0; i < a->shape[0]; i++) {
+        lapack_int *swaps = scratch;
+        int64_t *rows = matrix_at(perm, i);
+
+        TRY(ctx_check(ctx));
+        if (getrf_one(a->dtype, n, matrix_at(a, i), swaps) < 0)
+            return FAIL(STATUS_INTERNAL, "LAPACK's getrf refused its arguments");
+        for (int row = 0; row < n; row++)
+            rows[row] = row;
+        for (int row = 0; row < n; row++) {
+            /* After an overflow, which the caller detects, a search among NaNs may point past n. */
+            int64_t other = max_i64(row, min_i64(swaps[row], n) - 1);
+            int64_t displaced = rows[row];
+
+            rows[row] = rows[other];
+            rows[other] = displaced;
+        }
+    }
+    return STATUS_OK;
+}
+
+static lapack_int potrf_one(enum dtype dtype, int n, void *a)
+{
+    switch (dtype) {
+    case DTYPE_FLOAT32:
+        return LAPACKE_spotrf_work(LAPACK_COL_MAJOR, 'L', n, a, n);
+    case DTYPE_FLOAT64:
+        return LAPACKE_dpotrf_work(LAPACK_COL_MAJOR, 'L', n, a, n);
+    case DTYPE_COMPLEX64:
+        return LAPACKE_cpotrf_work(LAPACK_COL_MAJOR, 'L', n, a, n);
+    default:
+        return LAPACKE_zpotrf_work(LAPACK_COL_MAJOR, 'L', n, a, n);
+    }
+}
+
+enum status cpu_potrf(struct ctx *ctx, const struct tensor *a, const struct tensor *info)
+{
+    for (int64_t i = 0; i < a->shape[0]; i++) {
+        TRY(ctx_check(ctx));
+        ((int32_t *)info->data)[i] = potrf_one(a->dtype, (int)a->shape[1], matrix_at(a, i));
+    }
+    return STATUS_OK;
+}

@@ -1,0 +1,101 @@
+/* Moving elements: the strided copy behind casts, transposes and broadcasts, and row pivoting. */
+#include "core/util.h"
+#include "core/walk.h"
+#include "cpu/primitives.h"
+
+#include <string.h>
+
+/* A transposing copy works in squares of this side, which stay in the first-level cache. */
+enum { TILE = 32 };
+
+/* Inlined with a constant size, so that each memcpy becomes one move. */
+static inline void move_each(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                             int64_t count, int64_t size)
+{
+    for (int64_t i = 0; i < count; i++)
+        memcpy(to + i * to_stride * size, from + i * from_stride * size, (size_t)size);
+}
+
+void cpu_move(void *to, int64_t to_stride, const void *from, int64_t from_stride, int64_t count,
+              int64_t size)
+{
+    if (to_stride == 1 && from_stride == 1)
+        memcpy(to, from, (size_t)(count * size));
+    else if (size == 4)
+        move_each(to, to_stride, from, from_stride, count, 4);
+    else if (size == 8)
+        move_each(to, to_stride, from, from_stride, count, 8);
+    else
+        move_each(to, to_stride, from, from_stride, count, size);
+}
+
+static void copy_run(const struct tensor *to, int64_t to_offset, const struct tensor *from,
+                     int64_t from_offset, struct walk_axis run, bool conjugate)
+{
+    bool integers = !dtype_is_computing(to->dtype) && !dtype_is_computing(from->dtype);
+
+    if (to->dtype == from->dtype && !conjugate) {
+        cpu_move(tensor_at(to, to_offset), run.stride[0], tensor_at(from, from_offset),
+                 run.stride[1], run.length, dtype_size(to->dtype));
+        return;
+    }
+    for (int64_t i = 0; i < run.length; i++) {
+        void *target = tensor_at(to, to_offset + i * run.stride[0]);
+        const void *source = tensor_at(from, from_offset + i * run.stride[1]);
+
+        if (integers) {
+            dtype_store_integer(to->dtype, target, dtype_load_integer(from->dtype, source));
+        } else {
+            struct scalar value = dtype_load(from->dtype, source);
+
+            value.im = conjugate ? -value.im : value.im;
+            dtype_store(to->dtype, target, value);
+        }
+    }
+}
+
+enum status cpu_copy(struct ctx *ctx, const struct tensor *to, const struct tensor *from,
+                     bool conjugate)
+{
+    struct walk walk = walk_for_copy(to, from);
+    int crossing = walk_contiguous_axis(&walk, 1);
+    struct walk_axis inner = walk_take(&walk, walk.rank - 1);
+    struct walk_axis outer = walk_take(&walk, crossing);
+    int64_t width = crossing < 0 ? inner.length : TILE;
+
+    (void)ctx;
+    for (int64_t index = 0; index < walk.count; index++) {
+        int64_t to_base = walk_offset(&walk, 0, index);
+        int64_t from_base = walk_offset(&walk, 1, index);
+
+        for (int64_t top = 0; top < outer.length; top += TILE)
+            for (int64_t left = 0; left < inner.length; left += width) {
+                struct walk_axis run = inner;
+
+                run.length = min_i64(width, inner.length - left);
+                for (int64_t row = top; row < min_i64(top + TILE, outer.length); row++)
+                    copy_run(to, to_base + row * outer.stride[0] + left * inner.stride[0], from,
+                             from_base + row * outer.stride[1] + left * inner.stride[1], run,
+                             conjugate);
+            }
+    }
+    return STATUS_OK;
+}
+
+enum status cpu_permute_rows(struct ctx *ctx, const struct tensor *to, const struct tensor *from,
+                             const struct tensor *perm, bool inverse)
+{
+    int64_t n = to->shape[1];
+    int64_t columns = to->shape[2];
+
+    (void)ctx;
+    for (int64_t column = 0; column < to->shape[0] * columns; column++) {
+        const int64_t *rows = tensor_at(perm, column / columns * n);
+
+        for (int64_t i = 0; i < n; i++)
+            memcpy(tensor_at(to, column * n + (inverse ? rows[i] : i)),
+                   tensor_at(from, column * n + (inverse ? i : rows[i])),
+                   (size_t)dtype_size(to->dtype));
+    }
+    return STATUS_OK;
+}

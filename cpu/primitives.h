@@ -1,0 +1,26 @@
+/* The CPU backend's primitives, shared between its files. backend.h has their contracts. */
+#pragma once
+
+#include "core/ctx.h"
+
+enum status cpu_copy(struct ctx *ctx, const struct tensor *to, const struct tensor *from,
+                     bool conjugate);
+enum status cpu_scale(struct ctx *ctx, const struct tensor *x, double factor);
+enum status cpu_find(struct ctx *ctx, const struct tensor *x, enum part part,
+                     enum element_test test, int64_t *index);
+enum status cpu_norm1(struct ctx *ctx, const struct tensor *norms, const struct tensor *a,
+                      enum part part);
+enum status cpu_permute_rows(struct ctx *ctx, const struct tensor *to, const struct tensor *from,
+                             const struct tensor *perm, bool inverse);
+enum status cpu_probe(struct ctx *ctx, const struct tensor *x, enum probe probe,
+                      const struct tensor *norms);
+enum status cpu_gemm(struct ctx *ctx, const struct gemm *gemm);
+enum status cpu_conv(struct ctx *ctx, const struct conv *conv);
+enum status cpu_getrf(struct ctx *ctx, const struct tensor *a, const struct tensor *perm);
+enum status cpu_potrf(struct ctx *ctx, const struct tensor *a, const struct tensor *info);
+enum status cpu_trsm(struct ctx *ctx, const struct tensor *a, struct triangle triangle,
+                     const struct tensor *x);
+
+/* Copies `count` elements of `size` bytes; the strides are in elements. */
+void cpu_move(void *to, int64_t to_stride, const void *from, int64_t from_stride, int64_t count,
+              int64_t size);

@@ -1,0 +1,120 @@
+/* The CUDA backend's table, and the entries that are one runtime call or one of our kernels. */
+#include "gpu/gpu.h"
+
+#include "gpu/internal.h"
+
+static const struct launch *launch_of(const struct ctx *ctx)
+{
+    return &gpu_of(ctx)->launch;
+}
+
+static enum status gpu_upload(struct ctx *ctx, void *device, const void *host, int64_t bytes)
+{
+    return cuda_status(cudaMemcpyAsync(device, host, (size_t)bytes, cudaMemcpyHostToDevice,
+                                       launch_of(ctx)->stream),
+                       "copying to the device");
+}
+
+static enum status gpu_download(struct ctx *ctx, void *host, const void *device, int64_t bytes)
+{
+    return cuda_status(cudaMemcpyAsync(host, device, (size_t)bytes, cudaMemcpyDeviceToHost,
+                                       launch_of(ctx)->stream),
+                       "copying from the device");
+}
+
+static enum status gpu_fill(struct ctx *ctx, void *device, int byte, int64_t bytes)
+{
+    return cuda_status(cudaMemsetAsync(device, byte, (size_t)bytes, launch_of(ctx)->stream),
+                       "fill");
+}
+
+static enum status gpu_copy(struct ctx *ctx, const struct tensor *to, const struct tensor *from,
+                            bool conjugate)
+{
+    return cuda_status(kernel_copy(launch_of(ctx), to, from, conjugate), "copy");
+}
+
+static enum status gpu_scale(struct ctx *ctx, const struct tensor *x, double factor)
+{
+    return cuda_status(kernel_scale(launch_of(ctx), x, factor), "scale");
+}
+
+static enum status gpu_find(struct ctx *ctx, const struct tensor *x, enum part part,
+                            enum element_test test, int64_t *index)
+{
+    struct gpu_context *gpu = gpu_of(ctx);
+
+    TRY(cuda_status(kernel_find(&gpu->launch, x, part, test, gpu->index), "find"));
+    TRY(gpu_download(ctx, gpu->pinned_index, gpu->index, sizeof *index));
+    TRY(gpu_sync(ctx));
+    *index = *gpu->pinned_index;
+    return STATUS_OK;
+}
+
+static enum status gpu_norm1(struct ctx *ctx, const struct tensor *norms, const struct tensor *a,
+                             enum part part)
+{
+    return cuda_status(kernel_norm1(launch_of(ctx), norms, a, part), "norm1");
+}
+
+static enum status gpu_permute_rows(struct ctx *ctx, const struct tensor *to,
+                                    const struct tensor *from, const struct tensor *perm,
+                                    bool inverse)
+{
+    return cuda_status(kernel_permute_rows(launch_of(ctx), to, from, perm, inverse), "pivoting");
+}
+
+static enum status gpu_probe(struct ctx *ctx, const struct tensor *x, enum probe probe,
+                             const struct tensor *norms)
+{
+    return cuda_status(kernel_probe(launch_of(ctx), x, probe, norms), "probe");
+}
+
+enum status gpu_conv_direct(struct ctx *ctx, const struct conv *conv)
+{
+    return cuda_status(kernel_conv(launch_of(ctx), conv), "conv");
+}
+
+static enum status gpu_conv(struct ctx *ctx, const struct conv *conv)
+{
+    enum status status = dnn_conv(ctx, conv);
+
+    /* Our own kernel needs no workspace. */
+    if (status == STATUS_UNSUPPORTED || status == STATUS_OUT_OF_MEMORY)
+        return gpu_conv_direct(ctx, conv);
+    return status;
+}
+
+const struct backend gpu_backend = {
+    .name = "cuda",
+    .multiplies_halves = true,
+    .default_max_work = 2e14,
+    .open = gpu_open,
+    .describe = gpu_describe,
+    .versions = gpu_versions,
+    .free_bytes = gpu_free_bytes,
+    .are_peers = gpu_are_peers,
+    .sense = gpu_sense,
+    .device_memory = &gpu_device_memory,
+    .pinned_memory = &gpu_pinned_memory,
+    .context_open = gpu_context_open,
+    .context_close = gpu_context_close,
+    .begin = gpu_begin,
+    .sync = gpu_sync,
+    .mark = gpu_mark,
+    .seconds_to = gpu_seconds_to,
+    .upload = gpu_upload,
+    .download = gpu_download,
+    .fill = gpu_fill,
+    .copy = gpu_copy,
+    .scale = gpu_scale,
+    .find = gpu_find,
+    .norm1 = gpu_norm1,
+    .gemm = gpu_gemm,
+    .conv = gpu_conv,
+    .getrf = gpu_getrf,
+    .potrf = gpu_potrf,
+    .trsm = gpu_trsm,
+    .permute_rows = gpu_permute_rows,
+    .probe = gpu_probe,
+};

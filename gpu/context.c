@@ -1,0 +1,135 @@
+/* A context's streams, events and library handles, and waiting for it. */
+#include "core/util.h"
+#include "gpu/internal.h"
+
+#include <stdlib.h>
+
+#define BLAS_WORKSPACE_BYTES (32 * MIB)
+
+/* Waking from sleep costs more than a small job does, so a wait begins by polling. */
+#define SPIN_SECONDS 200e-6
+
+static enum status open_streams(struct gpu_context *gpu)
+{
+    int priorities[2];
+
+    TRY(cuda_status(cudaDeviceGetStreamPriorityRange(&priorities[0], &priorities[1]),
+                    "reading stream priorities"));
+    for (int i = 0; i < 2; i++)
+        TRY(cuda_status(
+            cudaStreamCreateWithPriority(&gpu->streams[i], cudaStreamNonBlocking, priorities[i]),
+            "creating a stream"));
+    for (int i = 0; i < MARK_COUNT; i++)
+        TRY(cuda_status(cudaEventCreate(&gpu->marks[i]), "creating an event"));
+    return cuda_status(
+        cudaEventCreateWithFlags(&gpu->idle, cudaEventBlockingSync | cudaEventDisableTiming),
+        "creating an event");
+}
+
+static enum status open_libraries(struct gpu_context *gpu)
+{
+    TRY(blas_status(cublasCreate(&gpu->blas), "starting cuBLAS"));
+    /* Otherwise a split sum of half products may be added up in the half type. */
+    TRY(blas_status(cublasSetMathMode(gpu->blas, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
+                    "starting cuBLAS"));
+    TRY(cuda_status(cudaMalloc(&gpu->blas_workspace, BLAS_WORKSPACE_BYTES), "starting cuBLAS"));
+    TRY(solver_status(cusolverDnCreate(&gpu->solver), "starting cuSOLVER"));
+    TRY(solver_status(cusolverDnCreateParams(&gpu->solver_params), "starting cuSOLVER"));
+    return dnn_open(gpu);
+}
+
+enum status gpu_context_open(struct ctx *ctx, int ordinal)
+{
+    struct gpu_context *gpu = calloc(1, sizeof *gpu);
+
+    ctx->native = gpu;
+    TRY(error_unless_allocated(gpu));
+    gpu->ordinal = ordinal;
+    TRY(cuda_status(cudaSetDevice(ordinal), "selecting the device"));
+    TRY(cuda_status(cudaDeviceGetAttribute(&gpu->launch.multiprocessors,
+                                           cudaDevAttrMultiProcessorCount, ordinal),
+                    "reading the device's limits"));
+    TRY(cuda_status(cudaDeviceGetAttribute(&gpu->launch.threads_per_multiprocessor,
+                                           cudaDevAttrMaxThreadsPerMultiProcessor, ordinal),
+                    "reading the device's limits"));
+    TRY(cuda_status(cudaMalloc((void **)&gpu->index, sizeof *gpu->index), "opening a context"));
+    TRY(cuda_status(cudaMallocHost((void **)&gpu->pinned_index, sizeof *gpu->pinned_index),
+                    "opening a context"));
+    TRY(open_streams(gpu));
+    return open_libraries(gpu);
+}
+
+void gpu_context_close(struct ctx *ctx)
+{
+    struct gpu_context *gpu = gpu_of(ctx);
+
+    if (!gpu)
+        return;
+    cudaSetDevice(gpu->ordinal);
+    dnn_close(gpu);
+    if (gpu->solver_params)
+        cusolverDnDestroyParams(gpu->solver_params);
+    if (gpu->solver)
+        cusolverDnDestroy(gpu->solver);
+    if (gpu->blas)
+        cublasDestroy(gpu->blas);
+    if (gpu->idle)
+        cudaEventDestroy(gpu->idle);
+    for (int i = 0; i < MARK_COUNT && gpu->marks[i]; i++)
+        cudaEventDestroy(gpu->marks[i]);
+    for (int i = 0; i < 2 && gpu->streams[i]; i++)
+        cudaStreamDestroy(gpu->streams[i]);
+    cudaFree(gpu->blas_workspace);
+    cudaFree(gpu->index);
+    cudaFreeHost(gpu->pinned_index);
+    free(gpu);
+}
+
+enum status gpu_begin(struct ctx *ctx, bool high_priority)
+{
+    struct gpu_context *gpu = gpu_of(ctx);
+    cudaStream_t stream = gpu->streams[high_priority];
+
+    TRY(gpu_bind_thread(gpu->ordinal));
+    if (stream == gpu->launch.stream)
+        return STATUS_OK;
+    gpu->launch.stream = stream;
+    TRY(solver_status(cusolverDnSetStream(gpu->solver, stream), "choosing a stream"));
+    TRY(blas_status(cublasSetStream(gpu->blas, stream), "choosing a stream"));
+    /* Setting the stream forgets the workspace. */
+    return blas_status(cublasSetWorkspace(gpu->blas, gpu->blas_workspace, BLAS_WORKSPACE_BYTES),
+                       "choosing a stream");
+}
+
+enum status gpu_sync(struct ctx *ctx)
+{
+    struct gpu_context *gpu = gpu_of(ctx);
+    double until = clock_now() + SPIN_SECONDS;
+    cudaError_t error;
+
+    do
+        error = cudaStreamQuery(gpu->launch.stream);
+    while (error == cudaErrorNotReady && clock_now() < until);
+    if (error == cudaErrorNotReady) {
+        error = cudaEventRecord(gpu->idle, gpu->launch.stream);
+        if (error == cudaSuccess)
+            error = cudaEventSynchronize(gpu->idle);
+    }
+    return cuda_status(error, "running on the device");
+}
+
+enum status gpu_mark(struct ctx *ctx, enum mark mark)
+{
+    struct gpu_context *gpu = gpu_of(ctx);
+
+    return cuda_status(cudaEventRecord(gpu->marks[mark], gpu->launch.stream), "recording an event");
+}
+
+double gpu_seconds_to(struct ctx *ctx, enum mark mark)
+{
+    struct gpu_context *gpu = gpu_of(ctx);
+    float milliseconds = 0;
+
+    cudaEventElapsedTime(&milliseconds, gpu->marks[mark - 1], gpu->marks[mark]);
+    return milliseconds / 1000.0;
+}

@@ -1,0 +1,157 @@
+/* Finding and describing the devices, and their raw memory. */
+#include "core/util.h"
+#include "gpu/internal.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { MIN_CAPABILITY_MAJOR = 7, MIN_CAPABILITY_MINOR = 5 };
+
+enum status gpu_open(int *device_count)
+{
+    /* These would change the arithmetic behind a request's back. */
+    static const char *const overrides[] = {
+        "NVIDIA_TF32_OVERRIDE",
+        "CUBLAS_EMULATE_SINGLE_PRECISION",
+        "CUBLAS_EMULATE_DOUBLE_PRECISION",
+        "CUBLAS_EMULATION_STRATEGY",
+    };
+    int driver = 0;
+
+    for (int i = 0; i < COUNT_OF(overrides); i++)
+        unsetenv(overrides[i]);
+    *device_count = 0;
+    if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0)
+        return FAIL(STATUS_UNSUPPORTED, "no NVIDIA driver was found");
+    TRY(cuda_status(cudaGetDeviceCount(device_count), "looking for CUDA devices"));
+    return *device_count ? STATUS_OK : FAIL(STATUS_UNSUPPORTED, "no CUDA device is visible");
+}
+
+enum status gpu_describe(int ordinal, struct device_info *info)
+{
+    struct cudaDeviceProp properties;
+
+    TRY(cuda_status(cudaGetDeviceProperties(&properties, ordinal), "describing a device"));
+    *info = (struct device_info){
+        .memory_total_bytes = (int64_t)properties.totalGlobalMem,
+        .capability_major = properties.major,
+        .capability_minor = properties.minor,
+        .multiprocessors = properties.multiProcessorCount,
+        .warp_size = properties.warpSize,
+        .max_threads_per_block = properties.maxThreadsPerBlock,
+        .max_blocks = properties.maxGridSize[0],
+        .max_shared_memory_bytes = (int64_t)properties.sharedMemPerBlockOptin,
+    };
+    snprintf(info->name, sizeof info->name, "%s", properties.name);
+    if (properties.major * 10 + properties.minor < MIN_CAPABILITY_MAJOR * 10 + MIN_CAPABILITY_MINOR)
+        return FAIL(STATUS_UNSUPPORTED, "%s has compute capability %d.%d, and %d.%d is the least",
+                    info->name, properties.major, properties.minor, MIN_CAPABILITY_MAJOR,
+                    MIN_CAPABILITY_MINOR);
+    TRY(cuda_status(cudaSetDevice(ordinal), info->name));
+    /* Waits inside the libraries sleep rather than spin; gpu_sync does its own brief spinning. */
+    TRY(cuda_status(cudaSetDeviceFlags(cudaDeviceScheduleBlockingSync), info->name));
+    return cuda_status(kernels_check_device(), info->name);
+}
+
+static struct version make_version(const char *name, int major, int minor, int patch)
+{
+    struct version version = {.name = name};
+
+    if (patch < 0)
+        snprintf(version.text, sizeof version.text, "%d.%d", major, minor);
+    else
+        snprintf(version.text, sizeof version.text, "%d.%d.%d", major, minor, patch);
+    return version;
+}
+
+int gpu_versions(struct version versions[MAX_VERSIONS])
+{
+    static const libraryPropertyType fields[] = {MAJOR_VERSION, MINOR_VERSION, PATCH_LEVEL};
+    int driver = 0, runtime = 0, blas[3] = {0}, solver[3] = {0};
+    int dnn = dnn_version();
+
+    cudaDriverGetVersion(&driver);
+    cudaRuntimeGetVersion(&runtime);
+    for (int i = 0; i < COUNT_OF(fields); i++) {
+        cublasGetProperty(fields[i], &blas[i]);
+        cusolverGetProperty(fields[i], &solver[i]);
+    }
+    versions[0] = make_version("cuda_driver", driver / 1000, driver % 1000 / 10, -1);
+    versions[1] = make_version("cuda_runtime", runtime / 1000, runtime % 1000 / 10, -1);
+    versions[2] = make_version("cublas", blas[0], blas[1], blas[2]);
+    versions[3] = make_version("cusolver", solver[0], solver[1], solver[2]);
+    versions[4] = make_version("cudnn", dnn / 10000, dnn / 100 % 100, dnn % 100);
+    return dnn ? 5 : 4;
+}
+
+int64_t gpu_free_bytes(int ordinal)
+{
+    size_t available = 0, total;
+
+    if (cudaSetDevice(ordinal) == cudaSuccess)
+        cudaMemGetInfo(&available, &total);
+    return (int64_t)available;
+}
+
+bool gpu_are_peers(int ordinal, int other)
+{
+    int can = 0;
+
+    return ordinal == other ||
+           (cudaDeviceCanAccessPeer(&can, ordinal, other) == cudaSuccess && can);
+}
+
+/* The device whose jobs this thread runs, if any. Allocating elsewhere must not change it. */
+static _Thread_local int bound_ordinal = -1;
+
+enum status gpu_bind_thread(int ordinal)
+{
+    bound_ordinal = ordinal;
+    return cuda_status(cudaSetDevice(ordinal), "selecting the device");
+}
+
+/* Ends a memory call, which reports failure by its result alone. */
+static void restore_thread(void)
+{
+    cudaGetLastError();
+    if (bound_ordinal >= 0)
+        cudaSetDevice(bound_ordinal);
+}
+
+static void *obtain_device(int ordinal, int64_t bytes)
+{
+    void *data = NULL;
+
+    if (cudaSetDevice(ordinal) != cudaSuccess || cudaMalloc(&data, (size_t)bytes) != cudaSuccess)
+        data = NULL;
+    restore_thread();
+    return data;
+}
+
+static void release_device(int ordinal, void *data)
+{
+    cudaSetDevice(ordinal);
+    cudaFree(data);
+    restore_thread();
+}
+
+static void *obtain_pinned(int ordinal, int64_t bytes)
+{
+    void *data = NULL;
+
+    if (cudaSetDevice(ordinal) != cudaSuccess ||
+        cudaHostAlloc(&data, (size_t)bytes, cudaHostAllocPortable) != cudaSuccess)
+        data = NULL;
+    restore_thread();
+    return data;
+}
+
+static void release_pinned(int ordinal, void *data)
+{
+    cudaSetDevice(ordinal);
+    cudaFreeHost(data);
+    restore_thread();
+}
+
+const struct memory_source gpu_device_memory = {obtain_device, release_device};
+const struct memory_source gpu_pinned_memory = {obtain_pinned, release_pinned};

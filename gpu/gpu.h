@@ -1,0 +1,12 @@
+/*
+ * The CUDA backend. A context is a stream with its own cuBLAS, cuSOLVER and cuDNN handles. A
+ * program that links this starts on a machine with no driver, where `open` says so.
+ */
+#pragma once
+
+#include "core/backend.h"
+
+extern const struct backend gpu_backend;
+
+/* The `conv` primitive by our own kernel alone, which otherwise serves what cuDNN refuses. */
+enum status gpu_conv_direct(struct ctx *ctx, const struct conv *conv);

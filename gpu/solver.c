@@ -1,0 +1,126 @@
+/* Factorisations: cuSOLVER for each large matrix, one batched call for many small ones. */
+#include "gpu/internal.h"
+
+enum { LARGEST_BATCHED = 512, MIN_BATCH = 4 };
+
+bool gpu_prefers_batched(const struct tensor *stack)
+{
+    return stack->shape[0] >= MIN_BATCH && stack->shape[0] <= INT32_MAX &&
+           stack->shape[1] <= LARGEST_BATCHED;
+}
+
+struct workspace {
+    size_t device_bytes, host_bytes;
+    void *device, *host;
+};
+
+static enum status workspace_allocate(struct ctx *ctx, struct workspace *work)
+{
+    TRY(ctx_scratch(ctx, (int64_t)work->device_bytes, &work->device));
+    return ctx_host_scratch(ctx, (int64_t)work->host_bytes, &work->host);
+}
+
+static cublasStatus_t getrf_batched(cublasHandle_t blas, const struct tensor *a, void *pointers,
+                                    int *swaps, int *info)
+{
+    int batch = (int)a->shape[0], n = (int)a->shape[1];
+
+    switch (a->dtype) {
+    case DTYPE_FLOAT32:
+        return cublasSgetrfBatched(blas, n, pointers, n, swaps, info, batch);
+    case DTYPE_FLOAT64:
+        return cublasDgetrfBatched(blas, n, pointers, n, swaps, info, batch);
+    case DTYPE_COMPLEX64:
+        return cublasCgetrfBatched(blas, n, pointers, n, swaps, info, batch);
+    default:
+        return cublasZgetrfBatched(blas, n, pointers, n, swaps, info, batch);
+    }
+}
+
+static enum status getrf_each(struct ctx *ctx, const struct tensor *a, int64_t *swaps, int *info)
+{
+    struct gpu_context *gpu = gpu_of(ctx);
+    cudaDataType type = gpu_data_type(a->dtype);
+    int64_t n = a->shape[1];
+    struct workspace work;
+
+    TRY(solver_status(cusolverDnXgetrf_bufferSize(gpu->solver, gpu->solver_params, n, n, type,
+                                                  a->data, n, type, &work.device_bytes,
+                                                  &work.host_bytes),
+                      "sizing getrf"));
+    TRY(workspace_allocate(ctx, &work));
+    for (int64_t i = 0; i < a->shape[0]; i++) {
+        TRY(ctx_check(ctx));
+        TRY(solver_status(cusolverDnXgetrf(gpu->solver, gpu->solver_params, n, n, type,
+                                           tensor_at(a, i * a->stride[0]), n, swaps + i * n, type,
+                                           work.device, work.device_bytes, work.host,
+                                           work.host_bytes, info + i),
+                          "getrf"));
+    }
+    return STATUS_OK;
+}
+
+enum status gpu_getrf(struct ctx *ctx, const struct tensor *a, const struct tensor *perm)
+{
+    struct gpu_context *gpu = gpu_of(ctx);
+    bool batched = gpu_prefers_batched(a);
+    struct tensor swaps;
+    struct tensor info; /* says only what the diagonal shows */
+    void *pointers;
+
+    TRY(ctx_tensor(ctx, &swaps, batched ? DTYPE_INT32 : DTYPE_INT64, 2, perm->shape));
+    TRY(ctx_tensor(ctx, &info, DTYPE_INT32, 1, a->shape));
+    if (batched) {
+        TRY(gpu_matrix_pointers(ctx, a, &pointers));
+        TRY(blas_status(getrf_batched(gpu->blas, a, pointers, swaps.data, info.data),
+                        "batched getrf"));
+    } else {
+        TRY(getrf_each(ctx, a, swaps.data, info.data));
+    }
+    return cuda_status(kernel_swaps_to_perm(&gpu->launch, perm, &swaps), "ordering pivots");
+}
+
+static cusolverStatus_t potrf_batched(cusolverDnHandle_t solver, const struct tensor *a,
+                                      void *pointers, int *info)
+{
+    int batch = (int)a->shape[0], n = (int)a->shape[1];
+
+    switch (a->dtype) {
+    case DTYPE_FLOAT32:
+        return cusolverDnSpotrfBatched(solver, CUBLAS_FILL_MODE_LOWER, n, pointers, n, info, batch);
+    case DTYPE_FLOAT64:
+        return cusolverDnDpotrfBatched(solver, CUBLAS_FILL_MODE_LOWER, n, pointers, n, info, batch);
+    case DTYPE_COMPLEX64:
+        return cusolverDnCpotrfBatched(solver, CUBLAS_FILL_MODE_LOWER, n, pointers, n, info, batch);
+    default:
+        return cusolverDnZpotrfBatched(solver, CUBLAS_FILL_MODE_LOWER, n, pointers, n, info, batch);
+    }
+}
+
+enum status gpu_potrf(struct ctx *ctx, const struct tensor *a, const struct tensor *info)
+{
+    struct gpu_context *gpu = gpu_of(ctx);
+    cudaDataType type = gpu_data_type(a->dtype);
+    int64_t n = a->shape[1];
+    struct workspace work;
+    void *pointers;
+
+    if (gpu_prefers_batched(a)) {
+        TRY(gpu_matrix_pointers(ctx, a, &pointers));
+        return solver_status(potrf_batched(gpu->solver, a, pointers, info->data), "batched potrf");
+    }
+    TRY(solver_status(cusolverDnXpotrf_bufferSize(gpu->solver, gpu->solver_params,
+                                                  CUBLAS_FILL_MODE_LOWER, n, type, a->data, n, type,
+                                                  &work.device_bytes, &work.host_bytes),
+                      "sizing potrf"));
+    TRY(workspace_allocate(ctx, &work));
+    for (int64_t i = 0; i < a->shape[0]; i++) {
+        TRY(ctx_check(ctx));
+        TRY(solver_status(cusolverDnXpotrf(gpu->solver, gpu->solver_params, CUBLAS_FILL_MODE_LOWER,
+                                           n, type, tensor_at(a, i * a->stride[0]), n, type,
+                                           work.device, work.device_bytes, work.host,
+                                           work.host_bytes, tensor_at(info, i)),
+                          "potrf"));
+    }
+    return STATUS_OK;
+}

@@ -1,0 +1,193 @@
+/*
+ * What the kernels share: launch geometry, walking strided tensors, and elements of a type that is
+ * known only at run time. That switch is uniform across a warp, so kernels that wait on memory
+ * anyway need no instance for each type.
+ */
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <type_traits>
+
+#include "kernels/kernels.h"
+
+extern "C" {
+#include "core/util.h"
+#include "core/walk.h"
+}
+
+constexpr int BLOCK = 256;
+constexpr int WARP = 32;
+constexpr unsigned WHOLE_WARP = 0xffffffffU;
+
+/* Enough blocks to fill the device a few times over; kernels stride through the rest. */
+inline unsigned grid_for_blocks(const launch *where, int64_t blocks)
+{
+    int64_t resident = int64_t{where->multiprocessors} * where->threads_per_multiprocessor / BLOCK;
+
+    return static_cast<unsigned>(min_i64(blocks, 4 * resident));
+}
+
+/* Launches a kernel that strides over `items`, a thread for each. */
+template <typename... Params, typename... Args>
+cudaError_t launch_over(const launch *where, int64_t items, void (*kernel)(Params...), Args... args)
+{
+    kernel<<<grid_for_blocks(where, divide_up(items, BLOCK)), BLOCK, 0, where->stream>>>(args...);
+    return cudaGetLastError();
+}
+
+/* Calls `body` with a value of the C++ type that holds one element of `type`. */
+#pragma nv_exec_check_disable
+template <typename Body>
+__host__ __device__ auto dispatch(dtype type, Body body)
+{
+    switch (type) {
+    case DTYPE_BOOL:
+    case DTYPE_UINT8:
+        return body(uint8_t{});
+    case DTYPE_UINT16:
+        return body(uint16_t{});
+    case DTYPE_UINT32:
+        return body(uint32_t{});
+    case DTYPE_UINT64:
+        return body(uint64_t{});
+    case DTYPE_INT8:
+        return body(int8_t{});
+    case DTYPE_INT16:
+        return body(int16_t{});
+    case DTYPE_INT32:
+        return body(int32_t{});
+    case DTYPE_INT64:
+        return body(int64_t{});
+    case DTYPE_FLOAT16:
+        return body(__half{});
+    case DTYPE_BFLOAT16:
+        return body(__nv_bfloat16{});
+    case DTYPE_FLOAT32:
+        return body(float{});
+    case DTYPE_FLOAT64:
+        return body(double{});
+    case DTYPE_COMPLEX64:
+        return body(float2{});
+    default:
+        return body(double2{});
+    }
+}
+
+template <typename T>
+constexpr bool is_complex = std::is_same_v<T, float2> || std::is_same_v<T, double2>;
+
+template <typename T>
+constexpr bool is_half = std::is_same_v<T, __half> || std::is_same_v<T, __nv_bfloat16>;
+
+/* Moving needs only an element's size, so types of one size share their kernels. */
+template <typename T>
+using bits_of = std::conditional_t<
+    sizeof(T) == 1, uint8_t,
+    std::conditional_t<sizeof(T) == 2, uint16_t,
+                       std::conditional_t<sizeof(T) == 4, uint32_t,
+                                          std::conditional_t<sizeof(T) == 8, uint64_t, uint4>>>>;
+
+__device__ inline int64_t first_item()
+{
+    return int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+}
+
+__device__ inline int64_t item_stride()
+{
+    return int64_t{gridDim.x} * blockDim.x;
+}
+
+/* The offsets of a walk's first two operands. */
+__device__ inline longlong2 offsets_at(const walk &path, int64_t index)
+{
+    longlong2 offsets = {0, 0};
+
+    for (int axis = path.rank - 1; axis >= 0; axis--) {
+        int64_t rest = axis ? index / path.shape[axis] : 0;
+        int64_t position = index - rest * path.shape[axis];
+
+        offsets.x += position * path.stride[0][axis];
+        offsets.y += position * path.stride[1][axis];
+        index = rest;
+    }
+    return offsets;
+}
+
+/* A tensor's data without its shape. */
+struct elements {
+    dtype type;
+    void *data;
+};
+
+inline elements elements_of(const tensor *t)
+{
+    return {t->dtype, t->data};
+}
+
+__device__ inline __int128 load_integer(elements from, int64_t offset)
+{
+    return dispatch(from.type, [=](auto tag) -> __int128 {
+        using T = decltype(tag);
+        if constexpr (std::is_integral_v<T>) {
+            T value = static_cast<const T *>(from.data)[offset];
+
+            return from.type == DTYPE_BOOL ? value != 0 : value;
+        } else {
+            return 0;
+        }
+    });
+}
+
+__device__ inline void store_integer(elements to, int64_t offset, __int128 value)
+{
+    dispatch(to.type, [=](auto tag) {
+        using T = decltype(tag);
+        if constexpr (std::is_integral_v<T>) {
+            __int128 highest = (__int128{1} << (8 * sizeof(T) - std::is_signed_v<T>)) - 1;
+            __int128 lowest = std::is_signed_v<T> ? -highest - 1 : 0;
+            __int128 clamped = value < lowest ? lowest : value > highest ? highest : value;
+
+            static_cast<T *>(to.data)[offset] = to.type == DTYPE_BOOL ? value != 0 : T(clamped);
+        }
+    });
+}
+
+__device__ inline double2 load(elements from, int64_t offset)
+{
+    return dispatch(from.type, [=](auto tag) -> double2 {
+        using T = decltype(tag);
+        T value = static_cast<const T *>(from.data)[offset];
+
+        if constexpr (is_complex<T>)
+            return {value.x, value.y};
+        else if constexpr (is_half<T>)
+            return {static_cast<float>(value), 0};
+        else
+            return {static_cast<double>(from.type == DTYPE_BOOL ? T(value != 0) : value), 0};
+    });
+}
+
+/* Rounds and saturates as dtype_store does. */
+__device__ inline void store(elements to, int64_t offset, double2 value)
+{
+    if (to.type == DTYPE_BOOL) {
+        store_integer(to, offset, value.x != 0 || value.y != 0);
+    } else if (to.type < DTYPE_FIRST_COMPUTING) {
+        /* The conversions saturate. */
+        store_integer(to, offset,
+                      isnan(value.x) ? __int128{0}
+                      : value.x < 0  ? __int128{__double2ll_rn(value.x)}
+                                     : __int128{__double2ull_rn(value.x)});
+    } else {
+        dispatch(to.type, [=](auto tag) {
+            using T = decltype(tag);
+            T &target = static_cast<T *>(to.data)[offset];
+
+            if constexpr (is_complex<T>)
+                target = {decltype(tag.x)(value.x), decltype(tag.x)(value.y)};
+            else
+                target = T(value.x);
+        });
+    }
+}

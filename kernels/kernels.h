@@ -1,0 +1,50 @@
+/*
+ * Our own CUDA kernels, callable from C. Each function queues work on the launch's stream, waits
+ * for nothing, allocates nothing, and returns the launch's error. Tensors are on the device and
+ * not empty; backend.h has the contract of the primitive of the same name.
+ */
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#include "core/primitives.h"
+
+/* Where kernels go, and the limits of that device, from which they take their geometry. */
+struct launch {
+    cudaStream_t stream;
+    int multiprocessors;
+    int threads_per_multiprocessor;
+};
+
+/* Fails if this build has no code that the current device can run. */
+cudaError_t kernels_check_device(void);
+
+cudaError_t kernel_copy(const struct launch *launch, const struct tensor *to,
+                        const struct tensor *from, bool conjugate);
+cudaError_t kernel_scale(const struct launch *launch, const struct tensor *x, double factor);
+/* `index` is on the device. */
+cudaError_t kernel_find(const struct launch *launch, const struct tensor *x, enum part part,
+                        enum element_test test, int64_t *index);
+cudaError_t kernel_norm1(const struct launch *launch, const struct tensor *norms,
+                         const struct tensor *a, enum part part);
+cudaError_t kernel_probe(const struct launch *launch, const struct tensor *x, enum probe probe,
+                         const struct tensor *norms);
+cudaError_t kernel_permute_rows(const struct launch *launch, const struct tensor *to,
+                                const struct tensor *from, const struct tensor *perm, bool inverse);
+cudaError_t kernel_conv(const struct launch *launch, const struct conv *conv);
+
+/* Turns LAPACK's 1-based row swaps, [batch, n] of int32 or int64, into permutations. */
+cudaError_t kernel_swaps_to_perm(const struct launch *launch, const struct tensor *perm,
+                                 const struct tensor *swaps);
+
+/* Writes the address of each matrix of a stack, as the batched vendor routines want them. */
+cudaError_t kernel_matrix_pointers(const struct launch *launch, void **pointers,
+                                   const struct tensor *stack);
+
+#ifdef __cplusplus
+}
+#endif
