@@ -1,0 +1,68 @@
+/*
+ * Counts and latency histograms of requests, by operation. Safe on any thread; a zeroed `tally`
+ * is empty.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <stdint.h>
+
+enum phase {
+    PHASE_RECEIVE,
+    PHASE_QUEUE,
+    PHASE_TO_DEVICE,
+    PHASE_COMPUTE,
+    PHASE_TO_HOST,
+    PHASE_SEND,
+    PHASE_COUNT
+};
+
+enum { BUCKETS = 14, MAX_TALLIES = 128, MAX_OUTCOMES = 24 };
+
+extern const char *const phase_names[PHASE_COUNT];
+extern const double bucket_seconds[BUCKETS];
+
+struct histogram {
+    int64_t buckets[BUCKETS]; /* each alone, not cumulative */
+    int64_t count;
+    double seconds;
+};
+
+/* The requests to one operation or route. */
+struct tally {
+    const char *name;
+    struct histogram latency;
+    int64_t errors;
+    struct {
+        int status; /* 0 in unused places */
+        int64_t count;
+    } outcomes[MAX_OUTCOMES];
+};
+
+struct counts {
+    struct tally tallies[MAX_TALLIES];
+    int tally_count;
+    struct histogram phases[PHASE_COUNT];
+    int64_t bytes_received, bytes_sent;
+};
+
+struct counters {
+    pthread_mutex_t lock;
+    struct counts counts;
+};
+
+/* `name` is a constant, told from others by its address. `status` is the HTTP status. */
+void counters_request(struct counters *counters, const char *name, int status, double seconds,
+                      int64_t bytes_received);
+
+/* The phases before PHASE_SEND, of a request that ran. */
+void counters_run(struct counters *counters, const double seconds[PHASE_SEND]);
+
+/* `seconds` is negative for a reply to a request that did not run. */
+void counters_sent(struct counters *counters, int64_t bytes, double seconds);
+
+/* A copy for the caller to free; NULL if memory is short. */
+struct counts *counters_snapshot(struct counters *counters);
+
+/* The tally of that name in a snapshot, or an empty one. */
+const struct tally *counts_find(const struct counts *counts, const char *name);

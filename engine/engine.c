@@ -1,0 +1,194 @@
+#include "engine/engine.h"
+
+#include "core/util.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static enum status list_working(struct engine *engine, int visible)
+{
+    struct device_list *list = &engine->config.devices;
+    struct device_info info;
+
+    for (int ordinal = 0; ordinal < visible && list->count < MAX_DEVICES; ordinal++) {
+        if (engine->backend->describe(ordinal, &info) == STATUS_OK)
+            list->ordinals[list->count++] = ordinal;
+        else if (engine->config.on_skipped_device)
+            engine->config.on_skipped_device(ordinal, error_last()->detail);
+    }
+    return list->count ? STATUS_OK : FAIL(STATUS_UNSUPPORTED, "%s", error_last()->detail);
+}
+
+static enum status open_devices(struct engine *engine)
+{
+    const struct device_list *list = &engine->config.devices;
+    pthread_rwlockattr_t attributes;
+    int visible;
+
+    TRY(engine->backend->open(&visible));
+    if (list->count == 0)
+        TRY(list_working(engine, visible));
+    engine->devices = calloc((size_t)list->count, sizeof *engine->devices);
+    TRY(error_unless_allocated(engine->devices));
+
+    /* Or a job that needs the device alone could wait for ever behind a stream of small ones. */
+    pthread_rwlockattr_init(&attributes);
+    pthread_rwlockattr_setkind_np(&attributes, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP);
+    for (int id = 0; id < list->count; id++) {
+        struct device *device = &engine->devices[id];
+
+        device->id = id;
+        device->ordinal = list->ordinals[id];
+        if (device->ordinal >= visible)
+            return FAIL(STATUS_INVALID_ARGUMENT,
+                        "--devices names device %d, and the %s backend has only 0 to %d",
+                        device->ordinal, engine->backend->name, visible - 1);
+        TRY(engine->backend->describe(device->ordinal, &device->info));
+        pthread_rwlock_init(&device->gate, &attributes);
+    }
+    return STATUS_OK;
+}
+
+/* Called with the contexts open, so that what they hold is not counted as free. */
+static void set_budgets(struct engine *engine)
+{
+    const struct engine_config *config = &engine->config;
+    const struct backend *backend = engine->backend;
+
+    for (int id = 0; id < config->devices.count; id++) {
+        struct device *device = &engine->devices[id];
+        int64_t limit = config->device_memory;
+        int sharers = 1;
+
+        for (int other = 0; other < config->devices.count; other++)
+            sharers += other != id && config->devices.ordinals[other] == device->ordinal;
+        if (limit == 0)
+            limit = backend->free_bytes(device->ordinal) / 10 * 9 / sharers;
+        pool_init(&device->memory, backend->device_memory, device->ordinal, limit);
+    }
+    host_init(&engine->host, config->host_memory, backend->pinned_memory,
+              config->devices.ordinals[0], config->pinned_memory);
+    engine->device_count = config->devices.count;
+}
+
+enum status engine_open(struct engine **opened, const struct backend *backend,
+                        const struct engine_config *config)
+{
+    struct engine *engine = calloc(1, sizeof *engine);
+
+    TRY(error_unless_allocated(engine));
+    engine->backend = backend;
+    engine->config = *config;
+    if (config->max_work == 0)
+        engine->config.max_work = backend->default_max_work;
+    engine->queue.host = &engine->host;
+    engine->queue.limit = (int)config->max_queue;
+    engine->queue.on_failure = config->on_failure;
+    pthread_mutex_init(&engine->counters.lock, NULL);
+
+    enum status status = open_devices(engine);
+
+    if (status == STATUS_OK) {
+        status = queue_open(&engine->queue, backend, engine->devices, engine->config.devices.count,
+                            (int)config->contexts);
+        if (status != STATUS_OK)
+            queue_stop(&engine->queue);
+    }
+    if (status != STATUS_OK) {
+        free(engine->devices);
+        free(engine);
+        return status;
+    }
+    set_budgets(engine);
+    *opened = engine;
+    return STATUS_OK;
+}
+
+enum status engine_start(struct engine *engine)
+{
+    TRY(queue_start(&engine->queue));
+    /* Warming up is no part of the service's record. */
+    for (int id = 0; id < engine->device_count; id++) {
+        struct device *device = &engine->devices[id];
+
+        pool_forget(&device->memory);
+        device->bytes_to_device = 0;
+        device->bytes_to_host = 0;
+    }
+    return STATUS_OK;
+}
+
+bool engine_is_idle(struct engine *engine)
+{
+    struct queue_load load = queue_load(&engine->queue);
+
+    for (int id = 0; id < engine->device_count; id++)
+        if (load.busy[id] > 0)
+            return false;
+    return true;
+}
+
+void engine_close(struct engine *engine)
+{
+    queue_stop(&engine->queue);
+    for (int id = 0; id < engine->device_count; id++) {
+        pool_destroy(&engine->devices[id].memory);
+        pthread_rwlock_destroy(&engine->devices[id].gate);
+    }
+    host_destroy(&engine->host);
+    pthread_mutex_destroy(&engine->counters.lock);
+    free(engine->devices);
+    free(engine);
+}
+
+/* What a step's inputs and outputs need on the device, before any workspace. */
+static int64_t least_memory(const struct job *job, const struct step *step)
+{
+    int64_t bytes = 0;
+
+    for (int i = 0; i < MAX_INPUTS; i++) {
+        bool counted = step->in[i] == NO_SLOT;
+
+        for (int earlier = 0; earlier < i; earlier++)
+            counted |= step->in[earlier] == step->in[i];
+        if (!counted)
+            bytes += tensor_bytes(&job->slots[step->in[i]].tensor);
+    }
+    for (int i = 0; i < op_output_count(step->call.op); i++)
+        bytes += tensor_bytes(&step->call.out[i]);
+    return bytes;
+}
+
+static enum status check_limits(struct engine *engine, const struct job *job)
+{
+    int64_t limit = 0;
+    double work = 0;
+
+    for (int id = 0; id < engine->device_count; id++)
+        if (job->device == ANY_DEVICE || job->device == id)
+            limit = max_i64(limit, engine->devices[id].memory.usage.limit);
+    for (int i = 0; i < job->step_count; i++) {
+        int64_t bytes = least_memory(job, &job->steps[i]);
+
+        if (bytes > limit)
+            return FAIL(STATUS_TOO_LARGE,
+                        "the inputs and outputs of %s need %" PRId64
+                        " bytes, and the device has %" PRId64 " (--device-memory)",
+                        job->steps[i].call.op->name, bytes, limit);
+        work += job->steps[i].call.work;
+    }
+    if (work > engine->config.max_work)
+        return FAIL(STATUS_TOO_LARGE,
+                    "the request needs about %.3g arithmetic operations, and the limit is %.3g "
+                    "(--max-work)",
+                    work, engine->config.max_work);
+    return STATUS_OK;
+}
+
+enum status engine_run(struct engine *engine, struct job *job, struct watch watch)
+{
+    TRY(check_limits(engine, job));
+    TRY(job_check(job));
+    TRY(job_reserve_outputs(job));
+    return queue_run(&engine->queue, job, watch);
+}

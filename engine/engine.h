@@ -1,0 +1,51 @@
+/*
+ * The engine: a backend's devices with their budgets, the contexts and their queue, the host
+ * budget and the counters. Open, start and close it on one thread; between start and close it is
+ * safe on any. Every job must be dropped before it closes.
+ */
+#pragma once
+
+#include "engine/counters.h"
+#include "engine/queue.h"
+
+struct device_list {
+    int count;
+    int ordinals[MAX_DEVICES];
+};
+
+struct engine_config {
+    struct device_list devices; /* empty for every device that works */
+    int64_t contexts;           /* on each device */
+    int64_t device_memory;      /* of each device; 0 for 90% of what is free */
+    int64_t host_memory, pinned_memory;
+    int64_t max_queue;
+    double max_work; /* 0 for the backend's default */
+    /* Both may be NULL. */
+    void (*on_skipped_device)(int ordinal, const char *why);
+    void (*on_failure)(void);
+};
+
+struct engine {
+    const struct backend *backend;
+    struct engine_config config; /* with the device list and max_work filled in */
+    struct device *devices;
+    int device_count;
+    struct host host;
+    struct queue queue;
+    struct counters counters;
+};
+
+/* Fails, saying why, if the backend has no device that works. */
+enum status engine_open(struct engine **engine, const struct backend *backend,
+                        const struct engine_config *config);
+
+/* Warms the contexts up. Jobs may run once this returns. */
+enum status engine_start(struct engine *engine);
+
+/* Whether no job is running. */
+bool engine_is_idle(struct engine *engine);
+
+void engine_close(struct engine *engine);
+
+/* Checks a built job against the limits, takes memory for its outputs, and runs it as queue_run. */
+enum status engine_run(struct engine *engine, struct job *job, struct watch watch);

@@ -1,0 +1,211 @@
+#include "engine/execute.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* What a context's `owner` points to while it runs a job. */
+struct run {
+    struct ctx *ctx;
+    struct device *device;
+    struct job *job;
+    int64_t host_scratch; /* charged to the job until the scratch is released */
+};
+
+static enum status take_block(struct run *run, int64_t bytes, struct block **block)
+{
+    *block = pool_take(&run->device->memory, bytes);
+    if (!*block)
+        return FAIL(STATUS_OUT_OF_MEMORY, "no room for %" PRId64 " more bytes", bytes);
+    /* All ones is NaN, so reading what nobody wrote shows in the result. */
+    if (POISON_MEMORY)
+        return run->ctx->backend->fill(run->ctx, (*block)->data, 0xff, (*block)->size);
+    return STATUS_OK;
+}
+
+static void give_block(void *block)
+{
+    pool_give(block);
+}
+
+static enum status lend_device(struct ctx *ctx, int64_t bytes, void **data)
+{
+    struct block *block;
+    enum status status = take_block(ctx->owner, bytes, &block);
+
+    if (block) {
+        *data = block->data;
+        TRY(cleanup_add(&ctx->scratch, give_block, block));
+    }
+    return status;
+}
+
+static enum status lend_host(struct ctx *ctx, int64_t bytes, void **data)
+{
+    struct run *run = ctx->owner;
+
+    TRY(account_charge(&run->job->account, bytes));
+    run->host_scratch += bytes;
+    *data = malloc((size_t)bytes);
+    TRY(error_unless_allocated(*data));
+    return cleanup_add(&ctx->scratch, free, *data);
+}
+
+static enum status check_job(struct ctx *ctx)
+{
+    return job_check(((struct run *)ctx->owner)->job);
+}
+
+static const struct ctx_lender lender = {lend_device, lend_host, check_job};
+
+static enum status place(struct run *run, struct slot *slot)
+{
+    int64_t bytes = tensor_bytes(&slot->tensor);
+
+    if (bytes > 0) {
+        TRY(take_block(run, bytes, &slot->block));
+        slot->tensor.data = slot->block->data;
+    }
+    return STATUS_OK;
+}
+
+static void vacate(struct slot *slot)
+{
+    if (slot->block)
+        pool_give(slot->block);
+    slot->block = NULL;
+}
+
+static void release_scratch(struct run *run)
+{
+    cleanup_run(&run->ctx->scratch);
+    account_refund(&run->job->account, run->host_scratch);
+    run->host_scratch = 0;
+}
+
+static enum status upload_inputs(struct run *run)
+{
+    for (int i = 0; i < run->job->slot_count; i++) {
+        struct slot *slot = &run->job->slots[i];
+
+        if (!slot->source || slot->last_use < 0)
+            continue;
+        TRY(place(run, slot));
+        TRY(rope_upload(slot->source, run->ctx, slot->tensor.data));
+        run->device->bytes_to_device += slot->source->size;
+    }
+    return STATUS_OK;
+}
+
+static enum status run_step(struct run *run, struct step *step)
+{
+    struct slot *slots = run->job->slots;
+
+    TRY(job_check(run->job));
+    for (int i = 0; i < MAX_INPUTS; i++)
+        if (step->in[i] != NO_SLOT)
+            step->call.in[i] = slots[step->in[i]].tensor;
+    for (int i = 0; i < op_output_count(step->call.op); i++) {
+        TRY(place(run, &slots[step->first_out + i]));
+        step->call.out[i] = slots[step->first_out + i].tensor;
+    }
+    return call_run(run->ctx, &step->call);
+}
+
+/* Frees a step's scratch, and the values that no later step needs. */
+static enum status retire_step(struct run *run, int index)
+{
+    const struct step *step = &run->job->steps[index];
+    struct slot *slots = run->job->slots;
+
+    TRY(run->ctx->backend->sync(run->ctx));
+    release_scratch(run);
+    for (int i = 0; i < MAX_INPUTS; i++)
+        if (step->in[i] != NO_SLOT && slots[step->in[i]].last_use == index)
+            vacate(&slots[step->in[i]]);
+    for (int i = 0; i < op_output_count(step->call.op); i++)
+        if (slots[step->first_out + i].last_use == index)
+            vacate(&slots[step->first_out + i]);
+    return STATUS_OK;
+}
+
+static enum status download_outputs(struct run *run)
+{
+    const struct job *job = run->job;
+
+    for (int i = 0; i < job->output_count; i++) {
+        struct tensor tensor = job->slots[job->outputs[i].slot].tensor;
+
+        TRY(ctx_pack(run->ctx, &tensor, tensor.dtype, job->order));
+        TRY(rope_download(job->outputs[i].bytes, run->ctx, tensor.data));
+        run->device->bytes_to_host += job->outputs[i].bytes->size;
+    }
+    return STATUS_OK;
+}
+
+static enum status run_program(struct run *run)
+{
+    struct ctx *ctx = run->ctx;
+    struct job *job = run->job;
+
+    job->notes.has_rcond = false;
+    job->notes.warning_count = 0;
+    TRY(ctx->backend->begin(ctx, job->high_priority));
+    TRY(job_check(job));
+    TRY(ctx->backend->mark(ctx, MARK_START));
+    TRY(upload_inputs(run));
+    TRY(ctx->backend->mark(ctx, MARK_UPLOADED));
+    for (int i = 0; i < job->step_count; i++) {
+        if (i > 0)
+            TRY(retire_step(run, i - 1));
+        TRY(run_step(run, &job->steps[i]));
+    }
+    TRY(ctx->backend->mark(ctx, MARK_COMPUTED));
+    TRY(download_outputs(run));
+    return ctx->backend->mark(ctx, MARK_DOWNLOADED);
+}
+
+/* However the program ends, nothing is given back until the device is done with it. */
+static enum status attempt(struct run *run, bool alone, bool *lost)
+{
+    pthread_rwlock_t *gate = &run->device->gate;
+
+    if (alone)
+        pthread_rwlock_wrlock(gate);
+    else
+        pthread_rwlock_rdlock(gate);
+
+    enum status status = run_program(run);
+    enum status idle = run->ctx->backend->sync(run->ctx);
+
+    release_scratch(run);
+    for (int i = 0; i < run->job->slot_count; i++)
+        vacate(&run->job->slots[i]);
+    pthread_rwlock_unlock(gate);
+    *lost = idle != STATUS_OK;
+    return *lost ? STATUS_DEVICE_FAILURE : status;
+}
+
+enum status execute(struct ctx *ctx, struct device *device, struct job *job, bool *lost)
+{
+    struct run run = {.ctx = ctx, .device = device, .job = job};
+
+    ctx->lender = &lender;
+    ctx->owner = &run;
+
+    enum status status = attempt(&run, false, lost);
+
+    /* Waiting for memory while holding some could deadlock, so the job starts over instead. */
+    if (status == STATUS_OUT_OF_MEMORY) {
+        pool_trim(&device->memory, 0);
+        status = attempt(&run, true, lost);
+    }
+    ctx->owner = NULL;
+    if (status == STATUS_OUT_OF_MEMORY)
+        return FAIL(STATUS_TOO_LARGE,
+                    "the inputs, workspace and outputs do not fit in the %" PRId64
+                    " bytes of device %d (--device-memory): %s",
+                    pool_usage(&device->memory).limit, device->id, error_last()->detail);
+    for (int mark = MARK_UPLOADED; mark < MARK_COUNT && status == STATUS_OK; mark++)
+        job->seconds_to[mark] = ctx->backend->seconds_to(ctx, mark);
+    return status;
+}

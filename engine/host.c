@@ -1,0 +1,89 @@
+#include "engine/host.h"
+
+#include "core/util.h"
+
+#include <inttypes.h>
+
+void host_init(struct host *host, int64_t limit, const struct memory_source *pinned, int ordinal,
+               int64_t pinned_limit)
+{
+    host->limit = limit;
+    atomic_init(&host->used, 0);
+    pool_init(&host->pinned, pinned, ordinal, pinned ? min_i64(pinned_limit, limit) : 0);
+    pool_init(&host->pageable, &heap_memory, 0, limit);
+}
+
+void host_destroy(struct host *host)
+{
+    pool_destroy(&host->pinned);
+    pool_destroy(&host->pageable);
+}
+
+static enum status reserve(struct account *account, int64_t bytes)
+{
+    struct host *host = account->host;
+    int64_t used = host->used;
+
+    if (bytes > host->limit - account->bytes)
+        return FAIL(STATUS_TOO_LARGE,
+                    "the request and its reply need more than the %" PRId64
+                    " bytes of host memory that the server may use (--host-memory)",
+                    host->limit);
+    do {
+        if (bytes > host->limit - used)
+            return FAIL(STATUS_OVERLOADED,
+                        "other requests hold the server's %" PRId64
+                        " bytes of host memory (--host-memory); try again shortly",
+                        host->limit);
+    } while (!atomic_compare_exchange_weak(&host->used, &used, used + bytes));
+    account->bytes += bytes;
+    return STATUS_OK;
+}
+
+/* Cached buffers are within the budget too, and give way to what is in use. */
+static void make_way(struct host *host, int64_t charged)
+{
+    int64_t spare = host->limit - host->used;
+
+    if (charged < 64 * KIB) /* not worth the pools' locks */
+        return;
+    pool_trim(&host->pinned, spare);
+    pool_trim(&host->pageable, max_i64(0, spare - pool_usage(&host->pinned).cached));
+}
+
+enum status account_charge(struct account *account, int64_t bytes)
+{
+    TRY(reserve(account, bytes));
+    make_way(account->host, bytes);
+    return STATUS_OK;
+}
+
+void account_refund(struct account *account, int64_t bytes)
+{
+    account->bytes -= bytes;
+    account->host->used -= bytes;
+}
+
+enum status account_take(struct account *account, int64_t bytes, struct block **block)
+{
+    struct host *host = account->host;
+    int64_t size = pool_round(bytes);
+
+    TRY(reserve(account, size));
+    *block = pool_take(&host->pinned, size);
+    if (!*block)
+        *block = pool_take(&host->pageable, size);
+    if (*block)
+        make_way(host, size);
+    else
+        account_refund(account, size);
+    return error_unless_allocated(*block);
+}
+
+void account_give(struct account *account, struct block *block)
+{
+    int64_t size = block->size;
+
+    pool_give(block);
+    account_refund(account, size);
+}

@@ -1,0 +1,105 @@
+#include "engine/rope.h"
+
+#include "core/util.h"
+
+#include <string.h>
+
+/* The largest is big enough for a copy to run at the bus's speed, and bounds the waste. */
+#define SMALLEST_BUFFER KIB
+#define LARGEST_BUFFER (4 * MIB)
+
+enum status rope_room(struct rope *rope, int64_t least, int64_t expected, struct span *room)
+{
+    struct block *block = rope->last;
+
+    if (!block || block->size - block->filled < least) {
+        int64_t size = SMALLEST_BUFFER;
+
+        while (size < min_i64(expected, LARGEST_BUFFER))
+            size *= 2;
+        TRY(account_take(rope->account, size, &block));
+        *(rope->last ? &rope->last->next : &rope->first) = block;
+        rope->last = block;
+    }
+    *room = (struct span){(uint8_t *)block->data + block->filled, block->size - block->filled};
+    return STATUS_OK;
+}
+
+void rope_commit(struct rope *rope, int64_t bytes)
+{
+    rope->last->filled += bytes;
+    rope->size += bytes;
+}
+
+enum status rope_extend(struct rope *rope, int64_t bytes)
+{
+    while (bytes > 0) {
+        struct span room;
+
+        TRY(rope_room(rope, 1, bytes, &room));
+        rope_commit(rope, min_i64(bytes, room.size));
+        bytes -= room.size;
+    }
+    return STATUS_OK;
+}
+
+void rope_release(struct rope *rope)
+{
+    while (rope->first) {
+        struct block *block = rope->first;
+
+        rope->first = block->next;
+        account_give(rope->account, block);
+    }
+    *rope = (struct rope){.account = rope->account};
+}
+
+enum status rope_upload(const struct rope *rope, struct ctx *ctx, void *device)
+{
+    char *at = device;
+
+    for (const struct block *block = rope->first; block; block = block->next) {
+        if (block->filled > 0)
+            TRY(ctx->backend->upload(ctx, at, block->data, block->filled));
+        at += block->filled;
+    }
+    return STATUS_OK;
+}
+
+enum status rope_download(const struct rope *rope, struct ctx *ctx, const void *device)
+{
+    const char *at = device;
+
+    for (const struct block *block = rope->first; block; block = block->next) {
+        TRY(ctx->backend->download(ctx, block->data, at, block->filled));
+        at += block->filled;
+    }
+    return STATUS_OK;
+}
+
+struct span rope_peek(struct rope_reader *reader)
+{
+    while (reader->block && reader->offset == reader->block->filled)
+        *reader = (struct rope_reader){reader->block->next, 0};
+    if (!reader->block)
+        return (struct span){NULL, 0};
+    return (struct span){(uint8_t *)reader->block->data + reader->offset,
+                         reader->block->filled - reader->offset};
+}
+
+int64_t rope_read(struct rope_reader *reader, void *out, int64_t bytes)
+{
+    int64_t done = 0;
+
+    while (done < bytes) {
+        struct span next = rope_peek(reader);
+        int64_t count = min_i64(next.size, bytes - done);
+
+        if (count == 0)
+            break;
+        memcpy((char *)out + done, next.data, (size_t)count);
+        reader->offset += count;
+        done += count;
+    }
+    return done;
+}
