@@ -1,0 +1,80 @@
+/*
+ * The service as an HTTP server sees it: give it a request's head and body, and read its reply.
+ * An `api` is shared by all connections; a request belongs to its connection's thread, and every
+ * request that begins must end.
+ */
+#pragma once
+
+#include "engine/engine.h"
+
+enum api_state { API_WARMING, API_READY, API_DRAINING, API_CLOSED };
+
+struct api {
+    struct engine *engine;
+    int64_t max_body;
+    double timeout;
+    _Atomic enum api_state state; /* work is taken while ready or draining */
+    _Atomic int in_flight;
+    char instance[17]; /* tells this process from any other */
+    _Atomic uint64_t request_count;
+};
+
+/* Call before any thread starts. */
+void api_init(struct api *api, int64_t max_body, double timeout);
+
+/* More than any route takes, so that of a longer query string the first ones already fail. */
+enum { MAX_QUERY = 40 };
+
+struct query {
+    int count;
+    const char *names[MAX_QUERY], *values[MAX_QUERY];
+};
+
+/* All of it lasts until the request is answered. */
+struct request_head {
+    const char *method, *path;
+    struct query query;
+    const char *(*header)(void *client, const char *name); /* NULL if absent */
+    struct watch watch;                                    /* holds the client */
+};
+
+enum { MAX_REPLY_HEADERS = 6 };
+
+struct reply_head {
+    int status;
+    int64_t length;
+    int header_count;
+    struct {
+        const char *name, *value;
+    } headers[MAX_REPLY_HEADERS];
+};
+
+/* What the log says of a request. Its strings are the client's, unescaped. */
+struct request_record {
+    const char *id, *method, *path;
+    int status;
+    const char *code; /* NULL on success */
+    double seconds;
+    int64_t bytes_received, bytes_sent;
+};
+
+struct request;
+
+/* NULL if memory is short. */
+struct request *request_begin(struct api *api, const struct request_head *head);
+
+/* Whether the request is refused in a way that should not wait for its body. */
+bool request_refuses_body(const struct request *request);
+
+/* False once the body has run so far past a limit that the connection should be dropped. */
+bool request_feed(struct request *request, const char *data, int64_t size);
+
+/* Does the work, however long it takes. NULL if not even an error could be written. */
+const struct reply_head *request_answer(struct request *request);
+
+/* The next bytes of the reply's body; less than `size` only at its end. */
+int64_t request_read_reply(struct request *request, char *buffer, int64_t size);
+
+/* `delivered` tells whether the whole reply was sent. `log` may be NULL. */
+void request_end(struct request *request, bool delivered,
+                 void (*log)(const struct request_record *record));

@@ -1,0 +1,34 @@
+/*
+ * Building jansson trees without checking each call. These take over both references, and give
+ * NULL if either was NULL or memory is short, so one failure anywhere makes the whole tree NULL
+ * instead of silently leaving a part out.
+ */
+#pragma once
+
+#include <jansson.h>
+
+static inline json_t *build_checked(json_t *container, int failed)
+{
+    if (!failed)
+        return container;
+    json_decref(container);
+    return NULL;
+}
+
+static inline json_t *with_member(json_t *object, const char *name, json_t *value)
+{
+    return build_checked(object, json_object_set_new(object, name, value));
+}
+
+static inline json_t *with_members(json_t *object, json_t *more)
+{
+    int failed = json_object_update(object, more);
+
+    json_decref(more);
+    return build_checked(object, failed);
+}
+
+static inline json_t *with_item(json_t *array, json_t *value)
+{
+    return build_checked(array, json_array_append_new(array, value));
+}

@@ -1,0 +1,42 @@
+/*
+ * Reading single values out of a request's JSON, as leniently as ordinary JSON libraries need and
+ * with errors that say what would work. `name` is how a message calls the value; the caller adds
+ * the pointer. No state.
+ */
+#pragma once
+
+#include "ops/param.h"
+
+#include <jansson.h>
+
+/* A member of an object; NULL if it is absent or null. */
+json_t *field_get(const json_t *object, const char *name);
+
+/* The element of a one-element list that holds no container, else the value itself. */
+json_t *field_unboxed(json_t *value);
+
+/* A value, briefly, for a message. */
+struct value_text {
+    char text[80];
+};
+
+struct value_text field_text(const json_t *value);
+
+/* Fails for a name that is not among `known` (which ends with NULL), suggesting the nearest. */
+enum status field_known(const char *kind, const char *name, const char *const *known);
+
+/* The same for every key of an object. */
+enum status fields_known(json_t *object, const char *const *known);
+
+/* A JSON number, or "NaN", "Infinity" or "-Infinity". */
+bool field_number(const json_t *value, double *number);
+
+/* A number with an integer value, exactly; beyond ±2^100 it saturates. */
+bool field_whole_number(const json_t *value, wide_int *number);
+
+enum status field_integer(json_t *value, const char *name, int64_t min, int64_t max,
+                          int64_t *integer);
+
+/* Gives the place of a string among `choices`, which ends with NULL. */
+enum status field_choice(json_t *value, const char *name, const char *const *choices,
+                         int64_t *place);

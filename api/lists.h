@@ -1,0 +1,23 @@
+/* Tensors as nested JSON lists, both ways. No state. */
+#pragma once
+
+#include "engine/rope.h"
+
+#include <jansson.h>
+#include <stdio.h>
+
+/* Describes nested lists by their first elements. A complex type's innermost lists are numbers. */
+enum status lists_shape(const json_t *data, enum dtype dtype, struct tensor *tensor);
+
+/* Appends the elements to `bytes`, checking that the lists have that shape throughout. */
+enum status lists_read(const json_t *data, const struct tensor *tensor, struct rope *bytes);
+
+/* How many JSON values a tensor makes, its lists included, and the most text that one takes. */
+int64_t lists_value_count(const struct tensor *tensor);
+enum { LIST_VALUE_BYTES = 26 };
+
+/* `bytes` is row-major. */
+void lists_write(FILE *out, const struct tensor *tensor, const struct rope *bytes);
+
+/* Few digits that read back to the same bits; a word in quotes for what JSON cannot hold. */
+void lists_write_number(FILE *out, double number);

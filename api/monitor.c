@@ -1,0 +1,155 @@
+/* The routes that describe the running service in JSON: health, readiness, devices, statistics. */
+#include "api/build.h"
+#include "api/request.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum status handle_health(struct request *request)
+{
+    TRY(queue_health(&request->api->engine->queue));
+    return reply_json(&request->reply, 200, MEDIA_JSON, json_pack("{s:s}", "status", "ok"));
+}
+
+enum status handle_ready(struct request *request)
+{
+    enum api_state state = request->api->state;
+
+    if (state != API_READY)
+        return FAIL(STATUS_NOT_READY, "the server is %s",
+                    state == API_WARMING ? "warming up" : "draining");
+    return handle_health(request);
+}
+
+static json_t *peers_json(const struct engine *engine, const struct device *device)
+{
+    json_t *peers = json_array();
+
+    for (int id = 0; id < engine->device_count; id++)
+        if (id != device->id &&
+            engine->backend->are_peers(device->ordinal, engine->devices[id].ordinal))
+            peers = with_item(peers, json_integer(id));
+    return peers;
+}
+
+static json_t *device_json(const struct engine *engine, const struct device *device)
+{
+    const struct device_info *info = &device->info;
+    json_t *json = json_pack("{s:i, s:s, s:I}", "id", device->id, "name", info->name,
+                             "memory_total_bytes", (json_int_t)info->memory_total_bytes);
+
+    if (info->multiprocessors == 0)
+        return json;
+    return with_members(
+        json,
+        json_pack("{s:i, s:o, s:i, s:i, s:i, s:i, s:I, s:o}", "ordinal", device->ordinal,
+                  "compute_capability",
+                  json_sprintf("%d.%d", info->capability_major, info->capability_minor),
+                  "multiprocessors", info->multiprocessors, "warp_size", info->warp_size,
+                  "max_threads_per_block", info->max_threads_per_block, "max_blocks",
+                  info->max_blocks, "max_shared_memory_bytes",
+                  (json_int_t)info->max_shared_memory_bytes, "peers", peers_json(engine, device)));
+}
+
+enum status handle_devices(struct request *request)
+{
+    const struct engine *engine = request->api->engine;
+    struct version libraries[MAX_VERSIONS];
+    int library_count = engine->backend->versions(libraries);
+    json_t *versions =
+        json_pack("{s:s, s:s}", "linalgd", LINALGD_VERSION, "base64", base64_best()->name);
+    json_t *devices = json_array();
+
+    for (int i = 0; i < library_count; i++)
+        versions = with_member(versions, libraries[i].name, json_string(libraries[i].text));
+    for (int id = 0; id < engine->device_count; id++)
+        devices = with_item(devices, device_json(engine, &engine->devices[id]));
+    return reply_json(&request->reply, 200, MEDIA_JSON,
+                      json_pack("{s:s, s:o, s:o}", "backend", engine->backend->name, "devices",
+                                devices, "versions", versions));
+}
+
+static json_t *with_count(json_t *object, const char *name, int64_t count)
+{
+    return with_member(object, name, json_integer(count));
+}
+
+static json_t *with_reading(json_t *object, const char *name, double reading)
+{
+    return isnan(reading) ? object : with_member(object, name, json_real(reading));
+}
+
+static json_t *memory_json(struct device *device)
+{
+    struct pool_usage usage = pool_usage(&device->memory);
+    json_t *json = json_object();
+
+    json = with_count(json, "limit_bytes", usage.limit);
+    json = with_count(json, "used_bytes", usage.used);
+    json = with_count(json, "cached_bytes", usage.cached);
+    json = with_count(json, "peak_bytes", usage.peak);
+    json = with_count(json, "available_bytes", usage.limit - usage.used);
+    json = with_count(json, "allocations", usage.allocations);
+    return with_count(json, "reuses", usage.reuses);
+}
+
+static json_t *device_stats(const struct engine *engine, struct device *device, int busy)
+{
+    struct device_sensors sensors = engine->backend->sense(device->ordinal);
+    json_t *json =
+        json_pack("{s:i, s:o, s:{s:i, s:i}, s:{s:I, s:I}}", "id", device->id, "memory",
+                  memory_json(device), "contexts", "total", (int)engine->config.contexts, "busy",
+                  busy, "transfers", "to_device_bytes", (json_int_t)device->bytes_to_device,
+                  "to_host_bytes", (json_int_t)device->bytes_to_host);
+
+    json = with_reading(json, "utilization_percent", sensors.utilization_percent);
+    json = with_reading(json, "temperature_celsius", sensors.temperature_celsius);
+    return with_reading(json, "power_watts", sensors.power_watts);
+}
+
+static json_t *host_stats(struct host *host)
+{
+    struct pool_usage pinned = pool_usage(&host->pinned);
+    json_t *json = json_object();
+
+    json = with_count(json, "limit_bytes", host->limit);
+    json = with_count(json, "used_bytes", host->used);
+    json = with_count(json, "cached_bytes", pinned.cached + pool_usage(&host->pageable).cached);
+    json = with_count(json, "pinned_limit_bytes", pinned.limit);
+    return with_count(json, "pinned_bytes", pinned.used + pinned.cached);
+}
+
+static json_t *with_tally(json_t *operations, const struct counts *counts, const char *name)
+{
+    const struct tally *tally = counts_find(counts, name);
+
+    return with_member(operations, name,
+                       json_pack("{s:I, s:I, s:f}", "count", (json_int_t)tally->latency.count,
+                                 "errors", (json_int_t)tally->errors, "seconds",
+                                 tally->latency.seconds));
+}
+
+static json_t *operation_stats(struct engine *engine)
+{
+    struct counts *counts = counters_snapshot(&engine->counters);
+    json_t *json = counts ? json_object() : NULL;
+
+    for (const struct op *const *op = op_registry; *op && json; op++)
+        json = with_tally(json, counts, (*op)->name);
+    free(counts);
+    return json;
+}
+
+enum status handle_stats(struct request *request)
+{
+    struct engine *engine = request->api->engine;
+    struct queue_load load = queue_load(&engine->queue);
+    json_t *devices = json_array();
+
+    for (int id = 0; id < engine->device_count; id++)
+        devices = with_item(devices, device_stats(engine, &engine->devices[id], load.busy[id]));
+    return reply_json(&request->reply, 200, MEDIA_JSON,
+                      json_pack("{s:o, s:o, s:{s:i, s:i}, s:o}", "devices", devices, "host",
+                                host_stats(&engine->host), "queue", "depth", load.waiting, "limit",
+                                engine->queue.limit, "operations", operation_stats(engine)));
+}

@@ -1,0 +1,199 @@
+/* GET /openapi.json: OpenAPI 3.1, from the operation and route tables and schemas.json. */
+#include "api/build.h"
+#include "api/problem.h"
+#include "api/run.h"
+
+/* schemas.json, which the build turns into a string. */
+extern const char openapi_schemas[];
+
+static json_t *reference(const char *schema)
+{
+    return json_pack("{s:s+}", "$ref", "#/components/schemas/", schema);
+}
+
+static json_t *names_json(const char *const *names)
+{
+    json_t *list = json_array();
+
+    for (; *names; names++)
+        list = with_item(list, json_string(*names));
+    return list;
+}
+
+static json_t *choice_schema(const char *const *choices)
+{
+    return json_pack("{s:s, s:o}", "type", "string", "enum", names_json(choices));
+}
+
+static json_t *integer_schema(const struct param *param)
+{
+    return json_pack("{s:s, s:I, s:I}", "type", "integer", "minimum", (json_int_t)param->min,
+                     "maximum", (json_int_t)param->max);
+}
+
+static json_t *list_schema(json_t *items, int least, int most)
+{
+    return json_pack("{s:s, s:o, s:i, s:i}", "type", "array", "items", items, "minItems", least,
+                     "maxItems", most);
+}
+
+static json_t *either(json_t *one, json_t *other)
+{
+    return json_pack("{s:[o, o]}", "anyOf", one, other);
+}
+
+static json_t *type_schema(const struct param *param)
+{
+    switch (param->type) {
+    case PARAM_BOOL:
+        return json_pack("{s:s}", "type", "boolean");
+    case PARAM_INTEGER:
+        return integer_schema(param);
+    case PARAM_SCALAR:
+        return either(json_pack("{s:s}", "type", "number"),
+                      list_schema(json_pack("{s:s}", "type", "number"), 2, 2));
+    case PARAM_CHOICE:
+        return choice_schema(param->choices);
+    case PARAM_PER_AXIS:
+        return either(integer_schema(param), list_schema(integer_schema(param), 1, MAX_RANK));
+    default:
+        return json_pack(
+            "{s:[o, o, o]}", "anyOf", integer_schema(param), choice_schema(param->choices),
+            list_schema(either(integer_schema(param), list_schema(integer_schema(param), 2, 2)), 1,
+                        MAX_RANK));
+    }
+}
+
+static json_t *default_json(const struct param *param)
+{
+    struct param_value value = param_default(param);
+
+    switch (param->type) {
+    case PARAM_BOOL:
+        return json_boolean(value.integer);
+    case PARAM_SCALAR:
+        return json_real(value.scalar.re);
+    case PARAM_CHOICE:
+        return json_string(param->choices[value.integer]);
+    default:
+        return json_integer(value.integer);
+    }
+}
+
+static json_t *described(json_t *schema, const char *description)
+{
+    return with_member(schema, "description", json_string(description));
+}
+
+static json_t *with_params(json_t *properties, const struct param *params, int count)
+{
+    for (const struct param *param = params; param < params + count; param++) {
+        json_t *schema = described(type_schema(param), param->doc);
+
+        if (!param->no_default)
+            schema = with_member(schema, "default", default_json(param));
+        properties = with_member(properties, param->name, schema);
+    }
+    return properties;
+}
+
+/* An object with these tensors, to which the caller has added any other properties. */
+static json_t *object_schema(const struct port *ports, int count, const char *tensor_schema,
+                             json_t *others)
+{
+    json_t *properties = json_object();
+    json_t *required = json_array();
+
+    for (const struct port *port = ports; port < ports + count; port++) {
+        properties =
+            with_member(properties, port->name, described(reference(tensor_schema), port->doc));
+        if (!port->optional)
+            required = with_item(required, json_string(port->name));
+    }
+    return json_pack("{s:s, s:o, s:o}", "type", "object", "properties",
+                     with_members(properties, others), "required", required);
+}
+
+static json_t *content(const char *media_type, json_t *schema)
+{
+    return json_pack("{s:{s:o}}", media_type, "schema", schema);
+}
+
+static json_t *responses(json_t *success)
+{
+    return json_pack("{s:{s:s, s:o}, s:{s:s, s:o}}", "200", "description", "Success", "content",
+                     success, "default", "description", "An error", "content",
+                     content(MEDIA_PROBLEM, reference("Problem")));
+}
+
+static json_t *operation_json(const struct op *op)
+{
+    json_t *params = with_params(with_params(json_object(), op->params, op_param_count(op)),
+                                 common_params, COMMON_COUNT);
+    json_t *body = with_member(object_schema(op->inputs, op_input_count(op), "Tensor", params),
+                               "additionalProperties", json_false());
+    json_t *reply = object_schema(op->outputs, op_output_count(op), "Output",
+                                  json_pack("{s:o}", "meta", reference("Meta")));
+
+    return json_pack("{s:s, s:s, s:s, s:{s:b, s:{s:{s:o, s:o}}}, s:o, s:o}", "operationId",
+                     op->name, "summary", op->summary, "description",
+                     "Any field that is not a tensor may be given in the query string instead.",
+                     "requestBody", "required", true, "content", MEDIA_JSON, "schema", body,
+                     "example", json_loads(op->example, 0, NULL), "responses",
+                     responses(content(MEDIA_JSON, reply)), "x-example-result",
+                     json_loads(op->example_result, JSON_DECODE_ANY, NULL));
+}
+
+static json_t *route_json(const struct route *route)
+{
+    return json_pack("{s:s, s:s, s:o}", "operationId", route->name, "summary", route->summary,
+                     "responses",
+                     responses(content(route->reply_type ? route->reply_type : MEDIA_JSON,
+                                       reference(route->reply_schema))));
+}
+
+static json_t *with_path(json_t *paths, const char *path, const char *method, json_t *operation)
+{
+    json_t *item = json_incref(json_object_get(paths, path));
+    char lower[8] = "";
+
+    for (size_t i = 0; method[i] && i < sizeof lower - 1; i++)
+        lower[i] = (char)(method[i] - 'A' + 'a');
+    return with_member(paths, path, with_member(item ? item : json_object(), lower, operation));
+}
+
+static json_t *paths_json(void)
+{
+    json_t *paths = json_object();
+    char path[64];
+
+    for (const struct op *const *op = op_registry; *op; op++) {
+        snprintf(path, sizeof path, OPERATION_PREFIX "%s", (*op)->name);
+        paths = with_path(paths, path, "POST", operation_json(*op));
+    }
+    for (const struct route *route = routes; route->path; route++)
+        paths = with_path(paths, route->path, route->method, route_json(route));
+    return paths;
+}
+
+static json_t *schemas_json(void)
+{
+    json_t *schemas = json_loads(openapi_schemas, 0, NULL);
+    json_t *codes = json_array();
+
+    for (int status = STATUS_OK + 1; status < STATUS_COUNT; status++)
+        codes = with_item(codes, json_string(problem_kinds[status].code));
+    /* Examples rather than an enum: clients must cope with codes that they do not know. */
+    schemas =
+        with_member(schemas, "Code", json_pack("{s:s, s:o}", "type", "string", "examples", codes));
+    return with_member(schemas, "DType", choice_schema(dtype_names));
+}
+
+enum status handle_openapi(struct request *request)
+{
+    return reply_json(&request->reply, 200, MEDIA_JSON,
+                      json_pack("{s:s, s:{s:s, s:s, s:s}, s:o, s:{s:o}}", "openapi", "3.1.0",
+                                "info", "title", "linalgd", "version", LINALGD_VERSION, "summary",
+                                "A GPU's linear algebra over HTTP", "paths", paths_json(),
+                                "components", "schemas", schemas_json()));
+}

@@ -1,0 +1,170 @@
+#include "api/params.h"
+
+#include "api/fields.h"
+
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+enum { LONGEST_QUERY_VALUE = 256 };
+
+void names_add(struct names *names, const char *name)
+{
+    names->names[names->count++] = name;
+}
+
+void names_add_params(struct names *names, const struct param *params, int count)
+{
+    for (int i = 0; i < count; i++)
+        names_add(names, params[i].name);
+}
+
+static enum status read_bool(const struct param *param, json_t *json, struct param_value *value)
+{
+    json = field_unboxed(json);
+    if (!json_is_boolean(json))
+        return FAIL(STATUS_INVALID_ARGUMENT, "%s is %s, and must be true or false", param->name,
+                    field_text(json).text);
+    value->integer = json_is_true(json);
+    return STATUS_OK;
+}
+
+static enum status read_scalar(const struct param *param, json_t *json, struct param_value *value)
+{
+    struct scalar *scalar = &value->scalar;
+    bool read;
+
+    *scalar = (struct scalar){0, 0};
+    json = field_unboxed(json);
+    if (json_array_size(json) == 2)
+        read = field_number(json_array_get(json, 0), &scalar->re) &&
+               field_number(json_array_get(json, 1), &scalar->im);
+    else
+        read = field_number(json, &scalar->re);
+    if (!read || !isfinite(scalar->re) || !isfinite(scalar->im))
+        return FAIL(STATUS_INVALID_ARGUMENT, "%s is %s, and must be a finite number or [re, im]",
+                    param->name, field_text(json).text);
+    return STATUS_OK;
+}
+
+static enum status read_axis(const struct param *param, json_t *json, int32_t pair[2])
+{
+    bool paired = param->type == PARAM_PADDING && json_array_size(json) == 2;
+    int64_t integer;
+
+    for (int side = 0; side < 2; side++) {
+        TRY(field_integer(paired ? json_array_get(json, side) : json, param->name, param->min,
+                          param->max, &integer));
+        pair[side] = (int32_t)integer;
+    }
+    return STATUS_OK;
+}
+
+static enum status read_per_axis(const struct param *param, json_t *json, struct param_value *value)
+{
+    json = field_unboxed(json);
+    value->is_choice = param->choices && json_is_string(json);
+    if (value->is_choice)
+        return field_choice(json, param->name, param->choices, &value->integer);
+    if (!json_is_array(json))
+        return field_integer(json, param->name, param->min, param->max, &value->integer);
+    if (json_array_size(json) == 0 || json_array_size(json) > MAX_RANK)
+        return FAIL(STATUS_INVALID_ARGUMENT, "%s is %s, and needs an entry for each axis",
+                    param->name, field_text(json).text);
+
+    value->axes = (int)json_array_size(json);
+    for (int i = 0; i < value->axes; i++)
+        TRY(error_within_item(i, read_axis(param, json_array_get(json, i), value->pairs[i])));
+    return STATUS_OK;
+}
+
+static enum status read_value(const struct param *param, json_t *json, struct param_value *value)
+{
+    value->given = true;
+    switch (param->type) {
+    case PARAM_BOOL:
+        return read_bool(param, json, value);
+    case PARAM_INTEGER:
+        return field_integer(json, param->name, param->min, param->max, &value->integer);
+    case PARAM_SCALAR:
+        return read_scalar(param, json, value);
+    case PARAM_CHOICE:
+        return field_choice(json, param->name, param->choices, &value->integer);
+    default:
+        return read_per_axis(param, json, value);
+    }
+}
+
+/* What a query value would be in a body: JSON, a list without its brackets, or else a word. */
+static json_t *query_json(const struct param *param, const char *text)
+{
+    char bracketed[LONGEST_QUERY_VALUE + 3];
+    json_t *json = NULL;
+
+    /* Python spells them True and False. */
+    if (param->type == PARAM_BOOL && (!strcasecmp(text, "true") || !strcmp(text, "1")))
+        return json_true();
+    if (param->type == PARAM_BOOL && (!strcasecmp(text, "false") || !strcmp(text, "0")))
+        return json_false();
+    if (param->type != PARAM_CHOICE && *text && strlen(text) <= LONGEST_QUERY_VALUE) {
+        snprintf(bracketed, sizeof bracketed, "[%s]", text);
+        json = json_loads(text, JSON_DECODE_ANY, NULL);
+        json = json ? json : json_loads(bracketed, 0, NULL);
+    }
+    return json ? json : json_string_nocheck(text);
+}
+
+static enum status read_from_query(const struct param *param, const char *text,
+                                   struct param_value *value)
+{
+    json_t *json = query_json(param, text);
+
+    TRY(error_unless_allocated(json));
+
+    enum status status = read_value(param, json, value);
+
+    json_decref(json);
+    if (status != STATUS_OK) /* without a pointer, since it is not in the body */
+        return FAIL(status, "in the query string, %s", error_last()->detail);
+    return STATUS_OK;
+}
+
+static int query_place(const struct query *query, const char *name)
+{
+    for (int i = 0; query && i < query->count; i++)
+        if (strcmp(query->names[i], name) == 0)
+            return i;
+    return -1;
+}
+
+enum status params_check_query(const struct query *query, const struct names *known)
+{
+    for (int i = 0; i < query->count; i++) {
+        TRY(field_known("query parameter", query->names[i], known->names));
+        if (query_place(query, query->names[i]) != i)
+            return FAIL(STATUS_INVALID_ARGUMENT, "%s is in the query string twice",
+                        query->names[i]);
+    }
+    return STATUS_OK;
+}
+
+enum status params_read(const struct param *params, int count, const json_t *object,
+                        const struct query *query, struct param_value *values)
+{
+    for (int i = 0; i < count; i++) {
+        const struct param *param = &params[i];
+        json_t *json = field_get(object, param->name);
+        int place = query_place(query, param->name);
+
+        values[i] = param_default(param);
+        if (json && place >= 0)
+            return FAIL_AT(STATUS_INVALID_ARGUMENT, param->name,
+                           "%s is in both the body and the query string; give it once",
+                           param->name);
+        if (json)
+            TRY(error_within(param->name, read_value(param, json, &values[i])));
+        else if (place >= 0)
+            TRY(read_from_query(param, query->values[place], &values[i]));
+    }
+    return STATUS_OK;
+}

@@ -1,0 +1,28 @@
+/*
+ * Reads declared parameters from a JSON object and the query string, and refuses whatever else
+ * either holds. No state.
+ */
+#pragma once
+
+#include "api/api.h"
+#include "ops/param.h"
+
+#include <jansson.h>
+
+enum { MAX_KNOWN_NAMES = 32 };
+
+/* The names that may appear somewhere. Zeroed, it is empty. */
+struct names {
+    int count;
+    const char *names[MAX_KNOWN_NAMES + 1];
+};
+
+void names_add(struct names *names, const char *name);
+void names_add_params(struct names *names, const struct param *params, int count);
+
+/* Fails for a query parameter that is unknown or repeated. */
+enum status params_check_query(const struct query *query, const struct names *known);
+
+/* Fills `values` from `object` and `query`, either of which may be NULL, or from the defaults. */
+enum status params_read(const struct param *params, int count, const json_t *object,
+                        const struct query *query, struct param_value *values);

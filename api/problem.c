@@ -1,0 +1,55 @@
+#include "api/problem.h"
+
+#include <string.h>
+
+const struct problem_kind problem_kinds[STATUS_COUNT] = {
+    [STATUS_MALFORMED_BODY] = {400, "malformed_body", "The body cannot be read"},
+    [STATUS_INVALID_ARGUMENT] = {400, "invalid_argument", "A field is unknown, missing or wrong"},
+    [STATUS_SHAPE_MISMATCH] = {400, "shape_mismatch", "The shapes do not fit"},
+    [STATUS_NOT_FOUND] = {404, "not_found", "There is no such route"},
+    [STATUS_METHOD_NOT_ALLOWED] = {405, "method_not_allowed", "The route takes another method"},
+    [STATUS_NOT_ACCEPTABLE] = {406, "not_acceptable", "No acceptable form of reply exists"},
+    [STATUS_TOO_LARGE] = {413, "too_large", "The request is past a limit"},
+    [STATUS_UNSUPPORTED_MEDIA_TYPE] = {415, "unsupported_media_type",
+                                       "The body is in a form that the route does not take"},
+    [STATUS_SINGULAR_MATRIX] = {422, "singular_matrix", "The matrix is singular"},
+    [STATUS_NOT_POSITIVE_DEFINITE] = {422, "not_positive_definite",
+                                      "The matrix is not positive definite"},
+    [STATUS_NON_FINITE_INPUT] = {422, "non_finite_input", "A value is NaN or infinite"},
+    [STATUS_ABANDONED] = {499, "abandoned", "The client left before the reply"},
+    [STATUS_INTERNAL] = {500, "internal", "The server has a fault"},
+    [STATUS_DEVICE_FAILURE] = {500, "device_failure", "The device failed"},
+    [STATUS_UNSUPPORTED] = {501, "unsupported", "This server cannot do that"},
+    [STATUS_OVERLOADED] = {503, "overloaded", "The server is full"},
+    [STATUS_NOT_READY] = {503, "not_ready", "The server is not taking work"},
+    [STATUS_DEADLINE_EXCEEDED] = {504, "deadline_exceeded", "The deadline passed"},
+    [STATUS_OUT_OF_MEMORY] = {507, "out_of_memory", "There is no room"},
+};
+
+/* Messages quote the client's bytes, cut anywhere, and JSON must be UTF-8. */
+static json_t *quoting_string(char *text)
+{
+    json_t *string = json_string(text);
+
+    if (string)
+        return string;
+    for (char *c = text; *c; c++)
+        if ((unsigned char)*c > 0x7f)
+            *c = '?';
+    return json_string(text);
+}
+
+enum status problem_reply(struct reply *reply, const struct error *error)
+{
+    const struct problem_kind *kind = &problem_kinds[error->status];
+    struct error text = *error;
+    json_t *problem =
+        json_pack("{s:i, s:s, s:s, s:o, s:o*}", "status", kind->http_status, "code", kind->code,
+                  "title", kind->title, "detail", quoting_string(text.detail), "pointer",
+                  text.pointer[0] ? quoting_string(text.pointer) : NULL);
+
+    TRY(reply_json(reply, kind->http_status, MEDIA_PROBLEM, problem));
+    if (kind->http_status == 503)
+        reply_header(reply, "Retry-After", "1");
+    return STATUS_OK;
+}

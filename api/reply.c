@@ -1,0 +1,95 @@
+#include "api/reply.h"
+
+#include "core/util.h"
+
+#include <stdio_ext.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum status reply_open(struct reply *reply, int status, const char *media_type)
+{
+    reply_release(reply);
+    reply->head.status = status;
+    reply_header(reply, "Content-Type", media_type);
+    reply->out = open_memstream(&reply->text, &reply->text_size);
+    TRY(error_unless_allocated(reply->out));
+    __fsetlocking(reply->out, FSETLOCKING_BYCALLER);
+    return STATUS_OK;
+}
+
+void reply_header(struct reply *reply, const char *name, const char *value)
+{
+    struct reply_head *head = &reply->head;
+
+    head->headers[head->header_count].name = name;
+    head->headers[head->header_count++].value = value;
+}
+
+enum status reply_splice(struct reply *reply, struct job *job, const struct rope *bytes)
+{
+    struct splice *splice;
+
+    TRY(job_allocate(job, sizeof *splice, &splice));
+    *splice = (struct splice){.at = ftell(reply->out), .encoder = base64_encoder(bytes)};
+    *(reply->last ? &reply->last->next : &reply->first) = splice;
+    reply->last = splice;
+    reply->head.length += base64_length(bytes->size);
+    return STATUS_OK;
+}
+
+enum status reply_close(struct reply *reply)
+{
+    bool whole = !ferror(reply->out);
+
+    whole &= fclose(reply->out) == 0;
+    reply->out = NULL;
+    reply->head.length += (int64_t)reply->text_size;
+    return error_unless_allocated(whole ? reply->text : NULL);
+}
+
+static enum status write_json(struct reply *reply, int status, const char *media_type,
+                              const json_t *value)
+{
+    TRY(error_unless_allocated(value));
+    TRY(reply_open(reply, status, media_type));
+    if (json_dumpf(value, reply->out, JSON_REAL_PRECISION(15)) != 0)
+        return error_unless_allocated(NULL);
+    fputc('\n', reply->out);
+    return reply_close(reply);
+}
+
+enum status reply_json(struct reply *reply, int status, const char *media_type, json_t *value)
+{
+    enum status written = write_json(reply, status, media_type, value);
+
+    json_decref(value);
+    return written;
+}
+
+int64_t reply_read(struct reply *reply, char *buffer, int64_t size)
+{
+    int64_t done = 0;
+
+    for (;;) {
+        struct splice *splice = reply->first;
+        int64_t text_end = splice ? splice->at : (int64_t)reply->text_size;
+        int64_t count = min_i64(size - done, text_end - reply->text_read);
+
+        memcpy(buffer + done, reply->text + reply->text_read, (size_t)count);
+        reply->text_read += count;
+        done += count;
+        if (splice)
+            done += base64_encode(&splice->encoder, buffer + done, size - done);
+        if (!splice || done == size)
+            return done;
+        reply->first = splice->next;
+    }
+}
+
+void reply_release(struct reply *reply)
+{
+    if (reply->out)
+        fclose(reply->out);
+    free(reply->text);
+    *reply = (struct reply){0};
+}

@@ -1,0 +1,46 @@
+/*
+ * A reply's body: text, with tensors spliced in at marked places. Their bytes stay in their ropes
+ * and are encoded straight into the send buffer as the body is read. One thread at a time.
+ */
+#pragma once
+
+#include "api/api.h"
+#include "api/base64.h"
+
+#include <jansson.h>
+#include <stdio.h>
+
+#define MEDIA_JSON "application/json"
+
+struct splice {
+    int64_t at; /* in the text */
+    struct base64_encoder encoder;
+    struct splice *next;
+};
+
+/* Zeroed, it is empty. */
+struct reply {
+    struct reply_head head;
+    FILE *out; /* the text is written here, between reply_open and reply_close */
+    char *text;
+    size_t text_size;
+    struct splice *first, *last;
+    int64_t text_read;
+};
+
+/* Starts the reply afresh. */
+enum status reply_open(struct reply *reply, int status, const char *media_type);
+
+/* `value` must outlast the reply. */
+void reply_header(struct reply *reply, const char *name, const char *value);
+
+/* Puts `bytes` here as base64. They and the job must outlast the reply. */
+enum status reply_splice(struct reply *reply, struct job *job, const struct rope *bytes);
+
+enum status reply_close(struct reply *reply);
+
+/* A whole reply of one JSON value, whose reference it takes; NULL means memory was short. */
+enum status reply_json(struct reply *reply, int status, const char *media_type, json_t *value);
+
+int64_t reply_read(struct reply *reply, char *buffer, int64_t size);
+void reply_release(struct reply *reply);

@@ -1,0 +1,209 @@
+/* A request's life: refusing it early, taking its body, answering, and the one place it ends. */
+#include "api/request.h"
+
+#include "api/media.h"
+#include "api/problem.h"
+#include "core/util.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+/* How long a refused body may go on arriving, so that its sender gets to read why. */
+#define DISCARD_SECONDS 10.0
+
+void api_init(struct api *api, int64_t max_body, double timeout)
+{
+    uint64_t instance = 0;
+
+    json_object_seed(0);
+    *api = (struct api){.max_body = max_body, .timeout = timeout};
+    if (getentropy(&instance, sizeof instance) != 0)
+        instance = (uint64_t)(clock_now() * 1e9);
+    snprintf(api->instance, sizeof api->instance, "%016" PRIx64, instance);
+}
+
+static void choose_id(struct request *request)
+{
+    const char *given = request_header(request, "X-Request-Id");
+    size_t length = 0;
+
+    while (given && given[length] >= ' ' && given[length] <= '~')
+        length++;
+    if (length > 0 && length < sizeof request->id && !given[length])
+        memcpy(request->id, given, length);
+    else
+        snprintf(request->id, sizeof request->id, "%.8s-%" PRIu64, request->api->instance,
+                 ++request->api->request_count);
+}
+
+static enum status check_body_size(const struct request *request, uint64_t bytes)
+{
+    if (bytes <= (uint64_t)request->api->max_body)
+        return STATUS_OK;
+    return FAIL(STATUS_TOO_LARGE,
+                "the body has at least %" PRIu64 " bytes, and the limit is %" PRId64
+                " (--max-body)",
+                bytes, request->api->max_body);
+}
+
+static uint64_t declared_length(const struct request *request)
+{
+    const char *length = request_header(request, "Content-Length");
+
+    return length ? strtoull(length, NULL, 10) : 0;
+}
+
+static enum status admit(struct request *request)
+{
+    struct api *api = request->api;
+    enum status routed = routes_match(request->head.method, request->head.path, &request->match);
+
+    TRY(check_body_size(request, declared_length(request)));
+    TRY(routed);
+    if (!request->match.route->does_work)
+        return STATUS_OK;
+
+    TRY(media_check_body(request_header(request, "Content-Type"),
+                         request_header(request, "Content-Encoding")));
+    TRY(media_check_accept(request_header(request, "Accept")));
+    if (api->state == API_WARMING || api->state == API_CLOSED)
+        return FAIL(STATUS_NOT_READY, "the server is %s",
+                    api->state == API_WARMING ? "warming up" : "shutting down");
+    request->job = job_new(&api->engine->host, request->started + api->timeout);
+    request->scanner.job = request->job;
+    return error_unless_allocated(request->job);
+}
+
+static void release_work(struct request *request)
+{
+    scanner_release(&request->scanner);
+    if (request->job)
+        job_drop(request->job);
+    request->job = NULL;
+}
+
+/* A failed request lets go of its memory at once, though its body may go on arriving. */
+static void note_failure(struct request *request, enum status status)
+{
+    if (status == STATUS_OK)
+        return;
+    request->error = *error_last();
+    request->received = request->received ? request->received : clock_now();
+    release_work(request);
+}
+
+struct request *request_begin(struct api *api, const struct request_head *head)
+{
+    struct request *request = calloc(1, sizeof *request);
+
+    if (!request)
+        return NULL;
+    api->in_flight++;
+    request->api = api;
+    request->head = *head;
+    request->started = clock_now();
+    snprintf(request->method, sizeof request->method, "%s", head->method);
+    snprintf(request->path, sizeof request->path, "%s", head->path);
+    choose_id(request);
+    note_failure(request, admit(request));
+    return request;
+}
+
+bool request_refuses_body(const struct request *request)
+{
+    /* Answering early costs the connection, so a body that is on its way is read to its end. */
+    return request->error.status != STATUS_OK &&
+           (request->error.status == STATUS_TOO_LARGE || request_header(request, "Expect"));
+}
+
+static enum status take_body(struct request *request, const char *data, int64_t size)
+{
+    TRY(check_body_size(request, (uint64_t)request->bytes_received));
+    if (!request->job)
+        return STATUS_OK;
+    TRY(job_check(request->job));
+    return scanner_feed(&request->scanner, data, size);
+}
+
+bool request_feed(struct request *request, const char *data, int64_t size)
+{
+    request->bytes_received += size;
+    if (request->error.status == STATUS_OK) {
+        note_failure(request, take_body(request, data, size));
+        return true;
+    }
+    return clock_now() < request->received + DISCARD_SECONDS ||
+           (request->bytes_received <= request->api->max_body &&
+            clock_now() < request->started + request->api->timeout);
+}
+
+static enum status handle(struct request *request)
+{
+    if (request->job)
+        TRY(scanner_finish(&request->scanner, &request->body));
+    request->received = clock_now();
+    return request->match.route->handle(request);
+}
+
+static void count(struct request *request, int status)
+{
+    request->answered = clock_now();
+    counters_request(&request->api->engine->counters, request->match.name, status,
+                     request->answered - request->started, request->bytes_received);
+}
+
+const struct reply_head *request_answer(struct request *request)
+{
+    struct reply *reply = &request->reply;
+
+    if (request->error.status == STATUS_OK)
+        note_failure(request, handle(request));
+    if (request->error.status != STATUS_OK && problem_reply(reply, &request->error) != STATUS_OK)
+        return NULL;
+    if (request->error.status == STATUS_METHOD_NOT_ALLOWED)
+        reply_header(reply, "Allow", request->match.allowed);
+    reply_header(reply, "X-Request-Id", request->id);
+    reply_header(reply, "Linalgd-Instance", request->api->instance);
+    count(request, reply->head.status);
+    return &reply->head;
+}
+
+int64_t request_read_reply(struct request *request, char *buffer, int64_t size)
+{
+    return reply_read(&request->reply, buffer, size);
+}
+
+void request_end(struct request *request, bool delivered,
+                 void (*log)(const struct request_record *record))
+{
+    struct api *api = request->api;
+    enum status status = request->error.status;
+
+    if (!delivered && status == STATUS_OK)
+        status = STATUS_ABANDONED;
+
+    struct request_record record = {
+        .id = request->id,
+        .method = request->method,
+        .path = request->path,
+        .status = status ? problem_kinds[status].http_status : request->reply.head.status,
+        .code = problem_kinds[status].code,
+        .seconds = clock_now() - request->started,
+        .bytes_received = request->bytes_received,
+        .bytes_sent =
+            delivered && strcmp(request->method, "HEAD") != 0 ? request->reply.head.length : 0,
+    };
+
+    if (!request->answered)
+        count(request, record.status);
+    counters_sent(&api->engine->counters, record.bytes_sent,
+                  request->ran && delivered ? clock_now() - request->answered : -1);
+    if (log)
+        log(&record);
+    reply_release(&request->reply);
+    release_work(request);
+    free(request);
+    api->in_flight--;
+}

@@ -1,0 +1,174 @@
+#include "api/tensor_read.h"
+
+#include "api/fields.h"
+#include "api/lists.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+const char *const order_names[] = {[ORDER_C] = "C", [ORDER_F] = "F", NULL};
+
+/* What a tensor's object says besides its data. */
+struct header {
+    bool has_dtype, has_shape;
+    struct tensor tensor;
+    enum order order;
+};
+
+static enum status read_length(json_t *json, int64_t *length)
+{
+    wide_int number;
+
+    if (field_whole_number(json, &number) && number > INT64_MAX)
+        return FAIL(STATUS_TOO_LARGE, "a length of %s is too large", field_text(json).text);
+    return field_integer(json, "a length", 0, INT64_MAX, length);
+}
+
+static enum status read_shape(json_t *json, struct tensor *tensor)
+{
+    int64_t shape[MAX_RANK];
+    size_t rank = json_is_array(json) ? json_array_size(json) : 1;
+
+    if (rank > MAX_RANK)
+        return FAIL(STATUS_INVALID_ARGUMENT, "shape has %zu axes, and a tensor at most %d", rank,
+                    MAX_RANK);
+    if (!json_is_array(json))
+        TRY(read_length(json, &shape[0]));
+    for (size_t i = 0; i < json_array_size(json); i++)
+        TRY(error_within_item((int64_t)i, read_length(json_array_get(json, i), &shape[i])));
+    return tensor_init(tensor, tensor->dtype, (int)rank, shape);
+}
+
+static enum status read_header(json_t *object, struct header *header)
+{
+    json_t *dtype = field_get(object, "dtype");
+    json_t *shape = field_get(object, "shape");
+    json_t *order = field_get(object, "order");
+    int64_t place;
+
+    header->has_dtype = dtype != NULL;
+    header->has_shape = shape != NULL;
+    if (dtype) {
+        TRY(error_within("dtype", field_choice(dtype, "dtype", dtype_names, &place)));
+        header->tensor.dtype = place;
+    }
+    if (shape)
+        TRY(error_within("shape", read_shape(shape, &header->tensor)));
+    if (order) {
+        TRY(error_within("order", field_choice(order, "order", order_names, &place)));
+        header->order = place;
+    }
+    return STATUS_OK;
+}
+
+/* "NaN" and "Infinity" are numbers wherever one element could be meant, and else base64. */
+static bool is_base64(json_t *data, const struct header *header)
+{
+    double number;
+
+    data = field_unboxed(data);
+    return json_is_string(data) && !scanned_big_integer(data) &&
+           !(field_number(data, &number) &&
+             (!header->has_shape || tensor_count(&header->tensor) == 1));
+}
+
+static enum status decode(struct request *request, json_t *data, struct rope **bytes)
+{
+    struct base64_decoder *decoder = scanner_payload(&request->scanner, data);
+    struct base64_decoder short_text;
+
+    if (!decoder) {
+        TRY(job_rope(request->job, bytes));
+        short_text = base64_decoder(*bytes);
+        decoder = &short_text;
+        TRY(base64_decode_text(decoder, json_string_value(data),
+                               (int64_t)json_string_length(data)));
+    }
+    *bytes = decoder->bytes;
+    return base64_decode_end(decoder);
+}
+
+static enum status read_base64(struct request *request, json_t *data, const struct header *header,
+                               struct rope **bytes)
+{
+    const struct tensor *tensor = &header->tensor;
+
+    if (!header->has_dtype || !header->has_shape)
+        return FAIL_AT(STATUS_INVALID_ARGUMENT, header->has_dtype ? "shape" : "dtype",
+                       "base64 data needs both dtype and shape beside it");
+    TRY(error_within("data", decode(request, field_unboxed(data), bytes)));
+    if ((*bytes)->size != tensor_bytes(tensor))
+        return FAIL_AT(STATUS_SHAPE_MISMATCH, "data",
+                       "data holds %" PRId64 " bytes, and %s %s takes %" PRId64, (*bytes)->size,
+                       dtype_names[tensor->dtype], tensor_shape_text(tensor).text,
+                       tensor_bytes(tensor));
+    request->has_binary_input = true;
+    return STATUS_OK;
+}
+
+/* Lists cannot show the axes that follow an empty one. */
+static bool nests_as(const struct tensor *lists, const struct tensor *declared)
+{
+    return (lists->rank == declared->rank ||
+            (lists->rank < declared->rank && tensor_count(lists) == 0)) &&
+           memcmp(lists->shape, declared->shape, (size_t)lists->rank * sizeof *lists->shape) == 0;
+}
+
+static enum status read_lists(struct request *request, json_t *data, struct header *header,
+                              struct rope **bytes)
+{
+    struct tensor lists;
+
+    TRY(lists_shape(data, header->tensor.dtype, &lists));
+    TRY(job_rope(request->job, bytes));
+    TRY(lists_read(data, &lists, *bytes));
+    if (lists.rank > 1 && header->order == ORDER_F)
+        return FAIL(
+            STATUS_INVALID_ARGUMENT,
+            "nested lists are always row by row; order \"F\" takes a flat list and a shape");
+    if (!header->has_shape)
+        header->tensor = lists;
+    if (lists.rank > 1 ? !nests_as(&lists, &header->tensor)
+                       : tensor_count(&lists) != tensor_count(&header->tensor))
+        return FAIL(STATUS_SHAPE_MISMATCH,
+                    "data has shape %s%s; shape %s needs lists nested like it, or a flat list of "
+                    "%" PRId64,
+                    tensor_shape_text(&lists).text,
+                    dtype_is_complex(lists.dtype) ? ", taking [re, im] as one element" : "",
+                    tensor_shape_text(&header->tensor).text, tensor_count(&header->tensor));
+    return STATUS_OK;
+}
+
+static enum status read_object(struct request *request, json_t *object, struct header *header,
+                               struct rope **bytes)
+{
+    static const char *const known[] = {"dtype", "shape", "data", "order", NULL};
+    json_t *data = field_get(object, "data");
+
+    TRY(fields_known(object, known));
+    TRY(read_header(object, header));
+    if (!data)
+        return FAIL_AT(STATUS_INVALID_ARGUMENT, "data",
+                       "a tensor needs data: a base64 string, or lists of numbers");
+    if (is_base64(data, header))
+        return read_base64(request, data, header, bytes);
+    return error_within("data", read_lists(request, data, header, bytes));
+}
+
+enum status tensor_read(struct request *request, json_t *json, int *slot)
+{
+    struct header header = {.tensor.dtype = DTYPE_FLOAT64};
+    struct rope *bytes;
+    double number;
+
+    if (json_is_string(json) && !field_number(json, &number))
+        return FAIL(STATUS_INVALID_ARGUMENT,
+                    "found %s where a tensor belongs: lists of numbers, or {\"dtype\", \"shape\", "
+                    "\"data\"} with base64 data",
+                    field_text(json).text);
+    TRY(json_is_object(json) ? read_object(request, json, &header, &bytes)
+                             : read_lists(request, json, &header, &bytes));
+    tensor_pack(&header.tensor, header.order);
+    *slot = job_add_input(request->job, &header.tensor, !header.has_dtype, bytes);
+    return STATUS_OK;
+}

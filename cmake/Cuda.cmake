@@ -1,0 +1,43 @@
+# Looks for the CUDA Toolkit and cuDNN. Sets HAVE_CUDA and HAVE_CUDNN, and says what it found.
+
+set(HAVE_CUDA OFF)
+set(HAVE_CUDNN OFF)
+if(NOT LINALGD_CUDA)
+  message(STATUS "linalgd: building CPU-only, because LINALGD_CUDA is off")
+  return()
+endif()
+
+find_package(CUDAToolkit 12.0 QUIET)
+if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT TARGET CUDA::cusolver)
+  message(STATUS "linalgd: building CPU-only, because no CUDA Toolkit (12.0 or later) was found")
+  return()
+endif()
+
+if(NOT CMAKE_CUDA_COMPILER)
+  set(CMAKE_CUDA_COMPILER "${CUDAToolkit_NVCC_EXECUTABLE}")
+endif()
+# Machine code for each generation, and PTX of the last for those that come after.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  if(CUDAToolkit_VERSION VERSION_LESS 12.8)
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+  else()
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90 100-real 120)
+  endif()
+endif()
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+enable_language(CUDA)
+set(HAVE_CUDA ON)
+
+if(LINALGD_CUDNN)
+  find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS}) # new in cuDNN 9
+  find_library(CUDNN_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_DIR})
+  if(CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY)
+    set(HAVE_CUDNN ON)
+  endif()
+endif()
+if(HAVE_CUDNN)
+  message(STATUS "linalgd: building with CUDA ${CUDAToolkit_VERSION} and cuDNN")
+else()
+  message(STATUS "linalgd: building with CUDA ${CUDAToolkit_VERSION}, without cuDNN 9")
+endif()

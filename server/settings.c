@@ -1,0 +1,297 @@
+#include "server/settings.h"
+
+#include "core/util.h"
+#include "cpu/cpu.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <math.h>
+#include <netdb.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct setting {
+    const char *name;
+    /* Stores into the member at `offset`, and gives what it expected if the text is not that. */
+    const char *(*parse)(const struct setting *setting, const char *text, void *member);
+    size_t offset;
+    const char *placeholder; /* NULL for a switch; a choice's options, joined by '|' */
+    const char *fallback;    /* parsed as if given; if NULL, `help` says what happens */
+    const char *help;
+    int64_t min, max; /* of a number */
+    bool is_action;   /* has no environment variable */
+};
+
+/* A plain decimal number, not negative, at the start of `text`. */
+static bool read_number(const char *text, double *number, const char **rest)
+{
+    char *end;
+
+    *number = strtod(text, &end);
+    *rest = end;
+    return end > text && strspn(text, "0123456789.eE+") >= (size_t)(end - text) &&
+           isfinite(*number);
+}
+
+static const char *parse_count(const struct setting *setting, const char *text, void *member)
+{
+    static char expected[64];
+    double number;
+
+    snprintf(expected, sizeof expected, "an integer from %lld to %lld", (long long)setting->min,
+             (long long)setting->max);
+    if (!read_number(text, &number, &text) || *text || number != rint(number) ||
+        number < (double)setting->min || number > (double)setting->max)
+        return expected;
+    *(int64_t *)member = (int64_t)number;
+    return NULL;
+}
+
+static const char *parse_size(const struct setting *setting, const char *text, void *member)
+{
+    static const char units[] = "KMG";
+    const char *expected = setting->min ? "a positive size in bytes, or with K, M or G"
+                                        : "a size in bytes, or with K, M or G";
+    double number;
+
+    if (!read_number(text, &number, &text))
+        return expected;
+
+    const char *unit = *text ? strchr(units, toupper((unsigned char)*text)) : NULL;
+
+    if (unit)
+        number = ldexp(number, 10 * (int)(unit - units + 1));
+    if (text[unit != NULL] || number < (double)setting->min || number > 0x1p56)
+        return expected;
+    *(int64_t *)member = (int64_t)number;
+    return NULL;
+}
+
+static const char *parse_real(const struct setting *setting, const char *text, void *member)
+{
+    double *number = member;
+
+    if (!read_number(text, number, &text) || *text || (setting->min && *number == 0))
+        return setting->min ? "a positive number" : "a number, 0 or more";
+    return setting->max && *number > (double)setting->max ? "at most a million seconds" : NULL;
+}
+
+static const char *parse_choice(const struct setting *setting, const char *text, void *member)
+{
+    const char *option = setting->placeholder;
+
+    for (int place = 0; *option; place++) {
+        size_t length = strcspn(option, "|");
+
+        if (length == strlen(text) && strncmp(option, text, length) == 0) {
+            *(int *)member = place;
+            return NULL;
+        }
+        option += length + (option[length] == '|');
+    }
+    return setting->placeholder;
+}
+
+static const char *parse_switch(const struct setting *setting, const char *text, void *member)
+{
+    bool on = !strcmp(text, "true") || !strcmp(text, "1");
+
+    (void)setting;
+    *(bool *)member = on;
+    return on || !strcmp(text, "false") || !strcmp(text, "0") ? NULL : "true, false, 1 or 0";
+}
+
+static const char *parse_devices(const struct setting *setting, const char *text, void *member)
+{
+    struct device_list *list = member;
+    char *end;
+
+    (void)setting;
+    list->count = 0;
+    if (strcmp(text, "all") == 0)
+        return NULL;
+    do {
+        long ordinal = strtol(text, &end, 10);
+
+        if (!isdigit((unsigned char)*text) || ordinal > INT16_MAX || (*end && *end != ',') ||
+            list->count == MAX_DEVICES)
+            return "all, or up to 64 device numbers such as 0,2";
+        list->ordinals[list->count++] = (int)ordinal;
+        text = end + 1;
+    } while (*end);
+    return NULL;
+}
+
+static const char *parse_address(const struct setting *setting, const char *text, void *member)
+{
+    static const char expected[] = "HOST:PORT, such as 127.0.0.1:8080 or [::1]:8080";
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    const char *colon = strrchr(text, ':');
+    struct address *address = member;
+    struct addrinfo *found;
+    char host[256];
+    char *end;
+
+    (void)setting;
+    if (!colon || !isdigit((unsigned char)colon[1]) || strtol(colon + 1, &end, 10) > 65535 || *end)
+        return expected;
+
+    int bracket = text[0] == '[' && colon[-1] == ']';
+
+    snprintf(host, sizeof host, "%.*s", (int)(colon - text) - 2 * bracket, text + bracket);
+    if (getaddrinfo(host, colon + 1, &hints, &found) != 0)
+        return expected;
+    address->size = found->ai_addrlen;
+    memcpy(&address->socket, found->ai_addr, found->ai_addrlen);
+    freeaddrinfo(found);
+    return NULL;
+}
+
+#define AT(member) offsetof(struct settings, member)
+
+enum { MAX_SECONDS = 1000000 };
+
+static const struct setting table[] = {
+    {"listen", parse_address, AT(listen), "HOST:PORT", "127.0.0.1:8080",
+     .help = "Where to serve; port 0 takes any free one. Beyond loopback it needs --no-auth"},
+    {"no-auth", parse_switch, AT(no_auth),
+     .help = "Serve anyone who can reach an address that is not loopback"},
+    {"backend", parse_choice, AT(backend), "auto|cuda|cpu", "auto",
+     .help = "cuda exits if no GPU works; auto falls back to the CPU and says why"},
+    {"devices", parse_devices, AT(engine.devices), "LIST", "all",
+     .help = "For example 0,2. Naming one twice splits it into two logical devices"},
+    {"contexts", parse_count, AT(engine.contexts), "N", "4",
+     "Jobs that may run at once on each device", .min = 1, .max = 64},
+    {"device-memory", parse_size, AT(engine.device_memory), "SIZE", NULL,
+     "The budget of each device, also on the CPU; by default 90% of what is free", .min = 1},
+    {"host-memory", parse_size, AT(engine.host_memory), "SIZE", NULL,
+     "The budget for bodies and replies; by default half of RAM or of the cgroup's limit",
+     .min = 1},
+    {"pinned-memory", parse_size, AT(engine.pinned_memory), "SIZE", "2G",
+     .help = "The part of that which may be pinned; past it, buffers are pageable"},
+    {"max-work", parse_real, AT(engine.max_work), "N", NULL,
+     "Estimated arithmetic operations in a request; by default 2e14, or 2e13 on the CPU", .min = 1},
+    {"max-body", parse_size, AT(max_body), "SIZE", "4G", "The largest request body", .min = 1},
+    {"max-queue", parse_count, AT(engine.max_queue), "N", "256",
+     "Requests that may wait for a context", .max = 1000000},
+    {"max-connections", parse_count, AT(max_connections), "N", "1024", "Open connections", .min = 1,
+     .max = 1000000},
+    {"timeout", parse_real, AT(timeout), "SECONDS", "300", "The deadline of a request", .min = 1,
+     .max = MAX_SECONDS},
+    {"drain-delay", parse_real, AT(drain_delay), "SECONDS", "0",
+     "How long new requests are still served after SIGTERM", .max = MAX_SECONDS},
+    {"drain-timeout", parse_real, AT(drain_timeout), "SECONDS", "25",
+     "How long those in flight then have to finish", .max = MAX_SECONDS},
+    {"log", parse_choice, AT(log), "text|json|none", "text",
+     .help = "A line for each request, on standard error"},
+    {"version", parse_switch, AT(version), .help = "Print the version", .is_action = true},
+    {"help", parse_switch, AT(help), .help = "Print this", .is_action = true},
+};
+
+struct variable {
+    char name[48];
+};
+
+static struct variable variable_of(const struct setting *setting)
+{
+    struct variable variable;
+
+    snprintf(variable.name, sizeof variable.name, "LINALGD_%s", setting->name);
+    for (char *c = variable.name; *c; c++)
+        *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
+    return variable;
+}
+
+/* Notes each flag's text in `given`; of a repeated flag, the last. */
+static enum status read_flags(int argc, char **argv, const char **given)
+{
+    for (int i = 1; i < argc; i++) {
+        const char *flag = argv[i];
+        size_t length = strcspn(flag, "=");
+        int place = 0;
+
+        while (place < COUNT_OF(table) &&
+               !(strncmp(flag, "--", 2) == 0 && length == strlen(table[place].name) + 2 &&
+                 strncmp(flag + 2, table[place].name, length - 2) == 0))
+            place++;
+        if (place == COUNT_OF(table))
+            return FAIL(STATUS_INVALID_ARGUMENT, "unknown flag '%.60s'; --help lists them", flag);
+        if (flag[length])
+            given[place] = flag + length + 1;
+        else if (!table[place].placeholder)
+            given[place] = "true";
+        else if (i + 1 < argc)
+            given[place] = argv[++i];
+        else
+            return FAIL(STATUS_INVALID_ARGUMENT, "%s needs a value: %s", flag,
+                        table[place].placeholder);
+    }
+    return STATUS_OK;
+}
+
+static enum status apply(struct settings *settings, const struct setting *setting, const char *flag)
+{
+    struct variable variable = variable_of(setting);
+    const char *text = flag || setting->is_action ? flag : getenv(variable.name);
+
+    /* Deployment templates leave an unused variable empty. */
+    if (!flag && (!text || !*text))
+        text = setting->fallback;
+
+    const char *expected =
+        text ? setting->parse(setting, text, (char *)settings + setting->offset) : NULL;
+
+    if (!expected)
+        return STATUS_OK;
+    return FAIL(STATUS_INVALID_ARGUMENT, "%s%s is '%.60s', and must be %s", flag ? "--" : "",
+                flag ? setting->name : variable.name, text, expected);
+}
+
+static bool is_loopback(const struct address *address)
+{
+    const struct sockaddr_in *v4 = (const void *)&address->socket;
+    const struct sockaddr_in6 *v6 = (const void *)&address->socket;
+
+    if (address->socket.ss_family == AF_INET)
+        return ntohl(v4->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    return IN6_IS_ADDR_LOOPBACK(&v6->sin6_addr);
+}
+
+enum status settings_read(struct settings *settings, int argc, char **argv)
+{
+    const char *given[COUNT_OF(table)] = {0};
+
+    *settings = (struct settings){.engine.host_memory = cpu_memory_total() / 2};
+    TRY(read_flags(argc, argv, given));
+    /* An action is done whatever else is wrong. */
+    for (int i = 0; i < COUNT_OF(table); i++)
+        if (table[i].is_action)
+            TRY(apply(settings, &table[i], given[i]));
+    if (settings->help || settings->version)
+        return STATUS_OK;
+
+    for (int i = 0; i < COUNT_OF(table); i++)
+        TRY(apply(settings, &table[i], given[i]));
+    if (!is_loopback(&settings->listen) && !settings->no_auth)
+        return FAIL(STATUS_INVALID_ARGUMENT,
+                    "--listen is not a loopback address, so anyone who reaches it could use the "
+                    "server; add --no-auth if that is meant");
+    return STATUS_OK;
+}
+
+void settings_help(FILE *out)
+{
+    fputs("Usage: linalgd [flags]\n\n"
+          "Serves a GPU's linear algebra over HTTP. A flag beats its environment variable.\n"
+          "A SIZE is in bytes, or ends in K, M or G (powers of 1024).\n\n",
+          out);
+    for (const struct setting *setting = table; setting < table + COUNT_OF(table); setting++) {
+        fprintf(out, "  --%s%s%s", setting->name, setting->placeholder ? " " : "",
+                setting->placeholder ? setting->placeholder : "");
+        if (setting->fallback)
+            fprintf(out, "  (default %s)", setting->fallback);
+        if (!setting->is_action)
+            fprintf(out, "  [%s]", variable_of(setting).name);
+        fprintf(out, "\n        %s\n", setting->help);
+    }
+}
