@@ -25,8 +25,7 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(BLAS REQUIRED IMPORTED_TARGET openblas lapacke)
 
 include_directories(${PROJECT_SOURCE_DIR})
-add_compile_definitions(_GNU_SOURCE LINALGD_VERSION="${PROJECT_VERSION}"
-                        POISON_MEMORY=$<BOOL:${LINALGD_SANITIZE}>)
+add_compile_definitions(_GNU_SOURCE LINALGD_VERSION="${PROJECT_VERSION}")
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-Wshadow;-Wstrict-prototypes>"
                     "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra>")
 if(LINALGD_WERROR)
@@ -34,9 +33,11 @@ if(LINALGD_WERROR)
                       $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
 endif()
 if(LINALGD_SANITIZE)
-  add_compile_options(
-    "$<$<COMPILE_LANGUAGE:C>:-fsanitize=${LINALGD_SANITIZE};-fno-sanitize-recover=all;-O1;-g>")
-  add_link_options(-fsanitize=${LINALGD_SANITIZE})
+  string(APPEND CMAKE_C_FLAGS " -fsanitize=${LINALGD_SANITIZE} -fno-sanitize-recover=all -g")
+  add_compile_options($<$<COMPILE_LANGUAGE:C>:-O1>)
+  add_compile_definitions(POISON_MEMORY=1)
+else()
+  add_compile_definitions(POISON_MEMORY=0)
 endif()
 
 # Each source folder is one library, linked only to the folders that it may include from.

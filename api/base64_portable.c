@@ -76,9 +76,8 @@ const struct base64_codec *const base64_codecs[] = {
 
 const struct base64_codec *base64_best(void)
 {
-    const struct base64_codec *const *codec = base64_codecs;
-
-    while (*codec != &base64_portable && !(*codec)->supported())
-        codec++;
-    return *codec;
+    for (const struct base64_codec *const *codec = base64_codecs; *codec; codec++)
+        if ((*codec)->supported())
+            return *codec;
+    return &base64_portable;
 }

@@ -62,6 +62,6 @@ struct conv {
     struct tensor x, w, y;
     int64_t batch, channels, filters, groups;
     struct conv_axis axis[CONV_AXES];
-    bool accumulate; /* add to y rather than overwrite it */
+    bool accumulate; /* add to y rather than overwrite it; not for a half type */
     bool tf32;
 };

@@ -36,7 +36,7 @@ struct engine {
 };
 
 /* Fails, saying why, if the backend has no device that works. */
-enum status engine_open(struct engine **engine, const struct backend *backend,
+enum status engine_open(struct engine **opened, const struct backend *backend,
                         const struct engine_config *config);
 
 /* Warms the contexts up. Jobs may run once this returns. */

@@ -95,7 +95,7 @@ int64_t rope_read(struct rope_reader *reader, void *out, int64_t bytes)
         struct span next = rope_peek(reader);
         int64_t count = min_i64(next.size, bytes - done);
 
-        if (count == 0)
+        if (!next.data)
             break;
         memcpy((char *)out + done, next.data, (size_t)count);
         reader->offset += count;

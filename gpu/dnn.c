@@ -124,6 +124,9 @@ static enum status even_out_padding(struct ctx *ctx, struct conv *conv)
 
 static cudnnMathType_t math_type(const struct conv *conv)
 {
+    /* Tensor cores fill their tiles with several groups, and a NaN in one reaches the others. */
+    if (conv->groups > 1)
+        return CUDNN_FMA_MATH;
     if (dtype_is_half(conv->x.dtype))
         return CUDNN_TENSOR_OP_MATH;
     /* The default permits TF32. */

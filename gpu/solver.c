@@ -1,7 +1,7 @@
 /* Factorisations: cuSOLVER for each large matrix, one batched call for many small ones. */
 #include "gpu/internal.h"
 
-enum { LARGEST_BATCHED = 512, MIN_BATCH = 4 };
+enum { LARGEST_BATCHED = 512, LARGEST_FOR_A_WARP = 128, MIN_BATCH = 4 };
 
 bool gpu_prefers_batched(const struct tensor *stack)
 {
@@ -20,21 +20,19 @@ static enum status workspace_allocate(struct ctx *ctx, struct workspace *work)
     return ctx_host_scratch(ctx, (int64_t)work->host_bytes, &work->host);
 }
 
-static cublasStatus_t getrf_batched(cublasHandle_t blas, const struct tensor *a, void *pointers,
-                                    int *swaps, int *info)
+static enum status getrf_batched(struct ctx *ctx, const struct tensor *a, int *swaps, int *info)
 {
+    struct gpu_context *gpu = gpu_of(ctx);
     int batch = (int)a->shape[0], n = (int)a->shape[1];
+    void *pointers;
 
-    switch (a->dtype) {
-    case DTYPE_FLOAT32:
-        return cublasSgetrfBatched(blas, n, pointers, n, swaps, info, batch);
-    case DTYPE_FLOAT64:
-        return cublasDgetrfBatched(blas, n, pointers, n, swaps, info, batch);
-    case DTYPE_COMPLEX64:
-        return cublasCgetrfBatched(blas, n, pointers, n, swaps, info, batch);
-    default:
-        return cublasZgetrfBatched(blas, n, pointers, n, swaps, info, batch);
-    }
+    if (dtype_is_complex(a->dtype))
+        return cuda_status(kernel_complex_getrf(&gpu->launch, a, swaps), "batched getrf");
+    TRY(gpu_matrix_pointers(ctx, a, &pointers));
+    return blas_status(a->dtype == DTYPE_FLOAT32
+                           ? cublasSgetrfBatched(gpu->blas, n, pointers, n, swaps, info, batch)
+                           : cublasDgetrfBatched(gpu->blas, n, pointers, n, swaps, info, batch),
+                       "batched getrf");
 }
 
 static enum status getrf_each(struct ctx *ctx, const struct tensor *a, int64_t *swaps, int *info)
@@ -62,22 +60,16 @@ static enum status getrf_each(struct ctx *ctx, const struct tensor *a, int64_t *
 
 enum status gpu_getrf(struct ctx *ctx, const struct tensor *a, const struct tensor *perm)
 {
-    struct gpu_context *gpu = gpu_of(ctx);
-    bool batched = gpu_prefers_batched(a);
+    bool batched = gpu_prefers_batched(a) &&
+                   (!dtype_is_complex(a->dtype) || a->shape[1] <= LARGEST_FOR_A_WARP);
     struct tensor swaps;
     struct tensor info; /* says only what the diagonal shows */
-    void *pointers;
 
     TRY(ctx_tensor(ctx, &swaps, batched ? DTYPE_INT32 : DTYPE_INT64, 2, perm->shape));
     TRY(ctx_tensor(ctx, &info, DTYPE_INT32, 1, a->shape));
-    if (batched) {
-        TRY(gpu_matrix_pointers(ctx, a, &pointers));
-        TRY(blas_status(getrf_batched(gpu->blas, a, pointers, swaps.data, info.data),
-                        "batched getrf"));
-    } else {
-        TRY(getrf_each(ctx, a, swaps.data, info.data));
-    }
-    return cuda_status(kernel_swaps_to_perm(&gpu->launch, perm, &swaps), "ordering pivots");
+    TRY(batched ? getrf_batched(ctx, a, swaps.data, info.data)
+                : getrf_each(ctx, a, swaps.data, info.data));
+    return cuda_status(kernel_swaps_to_perm(&gpu_of(ctx)->launch, perm, &swaps), "ordering pivots");
 }
 
 static cusolverStatus_t potrf_batched(cusolverDnHandle_t solver, const struct tensor *a,

@@ -37,6 +37,10 @@ cudaError_t kernel_permute_rows(const struct launch *launch, const struct tensor
                                 const struct tensor *from, const struct tensor *perm, bool inverse);
 cudaError_t kernel_conv(const struct launch *launch, const struct conv *conv);
 
+/* LU in place of column-major complex matrices, with LAPACK's row swaps. For small ones. */
+cudaError_t kernel_complex_getrf(const struct launch *launch, const struct tensor *a,
+                                 int32_t *swaps);
+
 /* Turns LAPACK's 1-based row swaps, [batch, n] of int32 or int64, into permutations. */
 cudaError_t kernel_swaps_to_perm(const struct launch *launch, const struct tensor *perm,
                                  const struct tensor *swaps);

@@ -120,7 +120,7 @@ static enum status lay_out(const struct call *call, struct conv *conv)
         .filters = call->in[W].shape[0],
         .groups = call->param[GROUPS].integer,
         .accumulate = call->given[BIAS],
-        .tf32 = call->tf32,
+        .tf32 = call->tf32 || dtype_is_half(call->dtype), /* which holds every half exactly */
     };
     for (int i = 0; i < CONV_AXES; i++) {
         if (i < unused)
@@ -153,7 +153,9 @@ static enum status plan_conv(struct call *call)
 static enum status run_conv(struct ctx *ctx, struct call *call)
 {
     const struct tensor *out = &call->out[0];
-    enum dtype dtype = ctx->backend->multiplies_halves ? call->dtype : dtype_widened(call->dtype);
+    /* Adding to a half result would round it a second time. */
+    bool widens = !ctx->backend->multiplies_halves || call->given[BIAS];
+    enum dtype dtype = widens ? dtype_widened(call->dtype) : call->dtype;
     struct conv conv;
 
     if (tensor_count(out) == 0)
@@ -164,7 +166,6 @@ static enum status run_conv(struct ctx *ctx, struct call *call)
     if (dtype != out->dtype)
         TRY(ctx_tensor(ctx, &conv.y, dtype, out->rank, out->shape));
 
-    /* The bias goes in first, so that a half result is rounded once. */
     if (conv.accumulate) {
         struct tensor bias = call->in[BIAS];
 
@@ -185,8 +186,8 @@ const struct op op_conv = {
     .summary = "A convolution layer in 1, 2 or 3 dimensions: cross-correlation, as ONNX Conv",
     .inputs =
         {
-            [X] = {"x", "[batch, channels, …], of a real type"},
-            [W] = {"w", "[filters, channels/groups, …]"},
+            [X] = {"x", .doc = "[batch, channels, …], of a real type"},
+            [W] = {"w", .doc = "[filters, channels/groups, …]"},
             [BIAS] = {"bias", "[filters]", .optional = true},
         },
     .params =
@@ -202,7 +203,7 @@ const struct op op_conv = {
                         "Splits channels and filters into this many separate layers", .min = 1,
                         .max = INT32_MAX, .fallback = {1, 0}},
         },
-    .outputs = {{"result", "[batch, filters, …]"}},
+    .outputs = {{"result", .doc = "[batch, filters, …]"}},
     .plan = plan_conv,
     .run = run_conv,
     .example = "{\"x\": [[[1, 2, 3, 4]]], \"w\": [[[1, 10]]], \"padding\": \"same\"}",

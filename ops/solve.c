@@ -135,8 +135,8 @@ const struct op op_solve = {
     .summary = "The solution x of the square system a·x = b",
     .inputs =
         {
-            [A] = {"a", "[…, n, n]"},
-            [B] = {"b", "[…, n, k], or a vector [n]"},
+            [A] = {"a", .doc = "[…, n, n]"},
+            [B] = {"b", .doc = "[…, n, k], or a vector [n]"},
         },
     .params =
         {
@@ -145,11 +145,11 @@ const struct op op_solve = {
                         "read the triangle they name",
                         .choices = structure_names},
             [TRANSPOSE_A] = {"transpose_a", PARAM_BOOL,
-                             "Solve with the transpose of a, unconjugated"},
+                             .doc = "Solve with the transpose of a, unconjugated"},
             [CHECK] = {"check", PARAM_BOOL, "Report meta.rcond, and warn when it is below epsilon",
                        .fallback = {1, 0}},
         },
-    .outputs = {{"result", "[…, n, k], or […, n] where b is a vector"}},
+    .outputs = {{"result", .doc = "[…, n, k], or […, n] where b is a vector"}},
     .plan = plan_solve,
     .run = run_solve,
     .example = "{\"a\": [[2, 1], [0, 4]], \"b\": [4, 8]}",
