@@ -1,0 +1,80 @@
+"""Assertions and inputs that several test files use."""
+
+import http.client
+import socket
+import time
+
+import numpy as np
+
+from tests.service import Reply, decode, encode
+
+REAL_TYPES = ["float16", "bfloat16", "float32", "float64"]
+COMPUTING_TYPES = [*REAL_TYPES, "complex64", "complex128"]
+EPSILON = {
+    "float16": 2.0**-10,
+    "bfloat16": 2.0**-7,
+    "float32": 2.0**-23,
+    "complex64": 2.0**-23,
+    "float64": 2.0**-52,
+    "complex128": 2.0**-52,
+}
+
+
+def random(rng, dtype, *shape):
+    """Values that `dtype` holds exactly, in extended precision for the reference."""
+    values = rng.standard_normal(shape)
+    if dtype.startswith("complex"):
+        values = values + 1j * rng.standard_normal(shape)
+    rounded = decode(encode(np.asarray(values), dtype))
+    return rounded.astype(np.result_type(rounded, np.longdouble))
+
+
+def assert_product(tensor, wanted, scale):
+    """`scale` is the sum of the terms' magnitudes. A half result may be rounded once."""
+    got, dtype = decode(tensor), tensor["dtype"]
+    assert got.shape == np.shape(wanted)
+    allowed = 16 * min(EPSILON[dtype], EPSILON["float32"]) * scale
+    if dtype in ("float16", "bfloat16"):
+        allowed = allowed + EPSILON[dtype] / 2 * np.maximum(abs(wanted), 2.0**-14)
+    assert np.all(abs(got - wanted) <= allowed)
+
+
+def assert_problem(reply, status, code, pointer=None, says=""):
+    assert reply.headers["Content-Type"] == "application/problem+json", reply.body[:300]
+    problem = reply.json
+    assert (reply.status, problem["status"], problem["code"]) == (status, status, code), problem
+    assert problem.get("pointer") == pointer, problem
+    assert problem["title"]
+    assert problem["detail"]
+    assert says in problem["detail"], problem
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
+
+
+def assert_nothing_left(server):
+    def is_clear():
+        stats = server.get("/v1/stats")
+        used = [device["memory"]["used_bytes"] for device in stats["devices"]]
+        return stats["host"]["used_bytes"] == 0 and not any(used)
+
+    eventually(is_clear)
+
+
+def send_head(server, path, length, extra=""):
+    """A socket on which the headers of a POST have been sent."""
+    sock = socket.create_connection(("127.0.0.1", server.port), timeout=60)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    head = f"POST {path} HTTP/1.1\r\nHost: x\r\nContent-Length: {length}\r\n{extra}\r\n"
+    sock.sendall(head.encode())
+    return sock
+
+
+def read_reply(sock):
+    with http.client.HTTPResponse(sock) as response:
+        response.begin()
+        return Reply(response.status, response.headers, response.read())

@@ -1,0 +1,59 @@
+"""Tests that take `server` or `backend` run once on each backend.
+
+Without a GPU the CUDA ones are skipped and counted, unless LINALGD_REQUIRE_GPU is set.
+"""
+
+import functools
+import os
+
+import numpy as np
+import pytest
+
+from tests.service import Server
+
+NO_GPU = "no GPU"
+
+
+@functools.cache
+def why_no_gpu():
+    try:
+        with Server("--backend", "cuda", "--contexts", "1"):
+            return None
+    except RuntimeError as error:
+        if "no GPU works" not in str(error):
+            raise
+        return str(error).split("no GPU works: ")[-1].strip()
+
+
+@pytest.fixture(scope="session", params=["cpu", "cuda"])
+def backend(request):
+    if request.param == "cuda" and why_no_gpu():
+        if "LINALGD_REQUIRE_GPU" in os.environ:
+            pytest.fail(f"a GPU is required: {why_no_gpu()}")
+        pytest.skip(f"{NO_GPU}: {why_no_gpu()}")
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def server(backend):
+    # The override would make every float32 product TF32, if the server let it.
+    with Server("--backend", backend, env={"NVIDIA_TF32_OVERRIDE": "1"}) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def cpu_server():
+    """For what no backend has a part in."""
+    with Server("--backend", "cpu") as running:
+        yield running
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(1)
+
+
+def pytest_terminal_summary(terminalreporter):
+    skipped = terminalreporter.stats.get("skipped", [])
+    count = sum(NO_GPU in str(report.longrepr) for report in skipped)
+    terminalreporter.write_line(f"{count} GPU tests were skipped")

@@ -1,0 +1,159 @@
+"""Starts the real binary and talks to it: what the HTTP tests and the benchmark share."""
+
+from __future__ import annotations
+
+import base64
+import http.client
+import json
+import os
+import re
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("LINALGD_BUILD", ROOT / "build"))
+Array = NDArray[Any]
+
+
+def to_bfloat16(values: Array) -> Array:
+    """The bits of values that bfloat16 holds exactly, or else the next toward zero."""
+    return np.asarray(np.asarray(values, np.float32).view(np.uint32) >> 16, np.uint16)
+
+
+def from_bfloat16(bits: Array) -> Array:
+    return np.asarray(bits.astype(np.uint32) << 16).view(np.float32)
+
+
+def encode(values: Array, dtype: str | None = None, order: str = "C") -> dict[str, Any]:
+    """A tensor in its base64 form."""
+    dtype = dtype or values.dtype.name
+    raw = to_bfloat16(values) if dtype == "bfloat16" else values.astype(dtype, copy=False)
+    data = base64.b64encode(raw.tobytes("F" if order == "F" else "C")).decode()
+    tensor = {"dtype": dtype, "shape": list(values.shape), "data": data}
+    return tensor | {"order": "F"} if order == "F" else tensor
+
+
+def from_bytes(tensor: Mapping[str, Any], raw: bytes | memoryview) -> Array:
+    """The array that a tensor's raw bytes stand for; bfloat16 becomes float32."""
+    if tensor["dtype"] == "bfloat16":
+        flat = from_bfloat16(np.frombuffer(raw, np.uint16))
+    else:
+        flat = np.frombuffer(raw, tensor["dtype"])
+    return flat.reshape(tensor["shape"], order=tensor.get("order", "C"))
+
+
+def decode(tensor: Mapping[str, Any]) -> Array:
+    """The array that a base64 or list tensor stands for."""
+    data, dtype = tensor["data"], tensor["dtype"]
+    if isinstance(data, str) and (tensor["shape"] or data not in ("NaN", "Infinity", "-Infinity")):
+        return from_bytes(tensor, base64.b64decode(data, validate=True))
+    if dtype.startswith("complex"):
+        values = np.array(data, np.float64).reshape(-1).view(np.complex128).astype(dtype)
+    else:
+        values = np.array(data, "float32" if dtype == "bfloat16" else dtype)
+    return values.reshape(tensor["shape"])
+
+
+def to_json(value: Any) -> bytes:
+    """JSON, with every array in its base64 form."""
+    return json.dumps(value, default=encode).encode()
+
+
+@dataclass
+class Reply:
+    status: int
+    headers: http.client.HTTPMessage
+    body: bytes
+
+    @property
+    def json(self) -> Any:
+        return json.loads(self.body, parse_constant=self._refuse)
+
+    @staticmethod
+    def _refuse(word: str) -> None:
+        raise ValueError(f"{word} is not JSON")
+
+
+class Server:
+    """A linalgd process on a free loopback port, ready when the constructor returns."""
+
+    def __init__(self, *flags: str, env: Mapping[str, str] | None = None) -> None:
+        self._directory = tempfile.TemporaryDirectory()
+        self._log = Path(self._directory.name) / "log"
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("LINALGD_")}
+        with self._log.open("wb") as log:
+            self.process = subprocess.Popen(
+                [BUILD / "linalgd", "--listen", "127.0.0.1:0", *flags],
+                stderr=log,
+                env=inherited | dict(env or {}),
+            )
+        deadline = time.monotonic() + 120
+        while not re.search(r"\bready\b", self.log):
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                self.process.kill()
+                raise RuntimeError(f"the server did not start:\n{self.log}")
+            time.sleep(0.01)
+        self.port = int(re.findall(r"listening on http://\S+:(\d+)", self.log)[0])
+
+    @property
+    def log(self) -> str:
+        return self._log.read_text()
+
+    def __enter__(self) -> Server:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Stops the server. Sanitizers report through its exit status, so that must be 0."""
+        ended_by_test = self.process.returncode is not None
+        try:
+            self.process.terminate()
+            status = self.process.wait(60)
+            if status != 0 and not ended_by_test:
+                raise RuntimeError(f"the server exited with {status}:\n{self.log[-8000:]}")
+        finally:
+            self.process.kill()
+            self._directory.cleanup()
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: bytes | Iterable[bytes] | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Reply:
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
+        try:
+            connection.request(method, path, body, dict(headers or {}))
+            response = connection.getresponse()
+            return Reply(response.status, response.headers, response.read())
+        finally:
+            connection.close()
+
+    def get(self, path: str) -> Any:
+        return self.request("GET", path).json
+
+    def post(self, op: str, /, **fields: Any) -> Reply:
+        return self.request("POST", f"/v1/{op}", to_json(fields))
+
+    def call(self, op: str, /, **fields: Any) -> Any:
+        """The JSON of a reply that must be a success."""
+        reply = self.post(op, **fields)
+        if reply.status != 200:
+            raise RuntimeError(reply.body.decode())
+        return reply.json
+
+    def result(self, op: str, /, **fields: Any) -> Array:
+        return decode(self.call(op, **fields)["result"])
+
+    def memory(self, field: str) -> int:
+        """Bytes of VmRSS, VmHWM or the like."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.findall(rf"{field}:\s+(\d+) kB", status)[0]) * 1024
