@@ -1,0 +1,43 @@
+# shellcheck shell=bash
+# Set-up that the scripts share. Sourcing it moves to the repository's root.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# Installs those of the named Debian or Ubuntu packages that are missing.
+need_packages() {
+    local package missing=() as_root=()
+
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    ((EUID == 0)) || as_root=(sudo)
+    echo "Installing ${missing[*]}" >&2
+    "${as_root[@]}" apt-get update -qq >&2
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+need_build_packages() {
+    need_packages build-essential cmake pkg-config libmicrohttpd-dev libjansson-dev \
+        libopenblas-dev liblapacke-dev "$@"
+}
+
+# Makes .venv hold what a requirements file names.
+need_python() {
+    local stamp=.venv/$1.installed
+
+    cat requirements-*.txt | cmp -s - "$stamp" && return
+    need_packages python3-venv
+    [[ -x .venv/bin/pip ]] || python3 -m venv .venv
+    .venv/bin/pip install -q --disable-pip-version-check -r "$1"
+    cat requirements-*.txt >"$stamp"
+}
+
+# build DIRECTORY TARGET [CMAKE OPTION...]
+build() {
+    cmake -S . -B "$1" "${@:3}" | sed -n 's/^-- \(linalgd: \)/\1/p' >&2
+    cmake --build "$1" --target "$2" --parallel "$(nproc)" -- --quiet >/dev/null
+}
