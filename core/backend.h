@@ -60,6 +60,9 @@ struct backend {
     const struct memory_source *device_memory;
     const struct memory_source *pinned_memory; /* NULL where pinning gains nothing */
 
+    /* Copies device memory that no context is writing to the host, and waits for that alone. */
+    enum status (*read)(int ordinal, void *host, const void *device, int64_t bytes);
+
     /* A context that failed to open must still be closed. */
     enum status (*context_open)(struct ctx *ctx, int ordinal);
     void (*context_close)(struct ctx *ctx);
@@ -73,6 +76,9 @@ struct backend {
 
     enum status (*upload)(struct ctx *ctx, void *device, const void *host, int64_t bytes);
     enum status (*download)(struct ctx *ctx, void *host, const void *device, int64_t bytes);
+    /* Copies from a device that is a peer of the context's. */
+    enum status (*copy_peer)(struct ctx *ctx, void *to, int ordinal, const void *from,
+                             int64_t bytes);
     enum status (*fill)(struct ctx *ctx, void *device, int byte, int64_t bytes);
 
     /* Copies between tensors of one shape, any types and any strides, casting as dtype_store. */

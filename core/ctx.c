@@ -1,5 +1,7 @@
 #include "core/ctx.h"
 
+#include <math.h>
+
 enum status ctx_scratch(struct ctx *ctx, int64_t bytes, void **data)
 {
     *data = NULL;
@@ -10,6 +12,28 @@ enum status ctx_host_scratch(struct ctx *ctx, int64_t bytes, void **data)
 {
     *data = NULL;
     return bytes ? ctx->lender->host_scratch(ctx, bytes, data) : STATUS_OK;
+}
+
+struct memo memo_blank(void *data)
+{
+    struct memo memo = {.data = data};
+
+    for (int i = 0; i < MEMO_NOTES; i++)
+        memo.notes[i] = NAN;
+    return memo;
+}
+
+enum status ctx_memo(struct ctx *ctx, void *origin, int key, int64_t bytes, struct memo **memo)
+{
+    void *host, *data;
+
+    if (origin)
+        return ctx->lender->memo(ctx, origin, key, bytes, memo);
+    TRY(ctx->lender->host_scratch(ctx, sizeof **memo, &host));
+    TRY(ctx_scratch(ctx, bytes, &data));
+    *memo = host;
+    **memo = memo_blank(data);
+    return STATUS_OK;
 }
 
 enum status ctx_tensor(struct ctx *ctx, struct tensor *t, enum dtype dtype, int rank,

@@ -9,12 +9,25 @@
 #include "core/backend.h"
 #include "core/cleanup.h"
 
+enum { MEMO_NOTES = 4 };
+
+/* Something derived from an input, such as its factors. See ctx_memo. */
+struct memo {
+    void *data; /* on the device */
+    bool filled;
+    double notes[MEMO_NOTES]; /* NaN until some step sets them */
+};
+
+struct memo memo_blank(void *data);
+
 struct ctx_lender {
     /* Both put what they allocate on the context's scratch list. `bytes` is positive. */
     enum status (*device_scratch)(struct ctx *ctx, int64_t bytes, void **data);
     enum status (*host_scratch)(struct ctx *ctx, int64_t bytes, void **data);
     /* Fails once nobody waits for the answer any more. */
     enum status (*check)(struct ctx *ctx);
+    /* Needed only by a lender that gives inputs an origin. */
+    enum status (*memo)(struct ctx *ctx, void *origin, int key, int64_t bytes, struct memo **memo);
 };
 
 struct ctx {
@@ -34,6 +47,14 @@ static inline enum status ctx_check(struct ctx *ctx)
 /* For 0 bytes these give NULL. */
 enum status ctx_scratch(struct ctx *ctx, int64_t bytes, void **data);
 enum status ctx_host_scratch(struct ctx *ctx, int64_t bytes, void **data);
+
+/*
+ * Lends, for the step, `bytes` in which to keep what is derived from an input. If the memo is not
+ * `filled`, write its data and then set that. A filled one must not be written, except its notes.
+ * For an input that has an `origin`, later steps that give the same `key`, 0 or more, may get the
+ * memo back; without one it is plain scratch.
+ */
+enum status ctx_memo(struct ctx *ctx, void *origin, int key, int64_t bytes, struct memo **memo);
 
 /* A packed row-major scratch tensor. */
 enum status ctx_tensor(struct ctx *ctx, struct tensor *t, enum dtype dtype, int rank,

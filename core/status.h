@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -14,6 +15,7 @@ enum status {
     STATUS_INVALID_ARGUMENT,
     STATUS_SHAPE_MISMATCH,
     STATUS_NOT_FOUND,
+    STATUS_TENSOR_NOT_FOUND,
     STATUS_METHOD_NOT_ALLOWED,
     STATUS_NOT_ACCEPTABLE,
     STATUS_UNSUPPORTED_MEDIA_TYPE,
@@ -29,6 +31,7 @@ enum status {
     STATUS_NOT_READY,
     STATUS_DEADLINE_EXCEEDED,
     STATUS_OUT_OF_MEMORY,
+    STATUS_DEVICE_FULL, /* for now; the executor tries again with the device to itself */
     STATUS_COUNT
 };
 
@@ -36,6 +39,9 @@ struct error {
     enum status status;
     char detail[512];
     char pointer[256]; /* RFC 6901; empty when no one field is at fault */
+    char ref[129];     /* the stored tensor at fault, or empty */
+    bool has_step;
+    int step; /* of a program */
 };
 
 /* The calling thread's most recent error. */
@@ -72,6 +78,16 @@ static inline enum status error_within_item(int64_t index, enum status status)
 {
     if (status != STATUS_OK)
         error_prefix_index(index);
+    return status;
+}
+
+/* Passes a status on, placing a failure in a step of a program. */
+static inline enum status error_in_step(int step, enum status status)
+{
+    if (status != STATUS_OK) {
+        error_last()->has_step = true;
+        error_last()->step = step;
+    }
     return status;
 }
 

@@ -134,6 +134,19 @@ static enum status cpu_transfer(struct ctx *ctx, void *to, const void *from, int
     return STATUS_OK;
 }
 
+static enum status cpu_read(int ordinal, void *host, const void *device, int64_t bytes)
+{
+    (void)ordinal;
+    return cpu_transfer(NULL, host, device, bytes);
+}
+
+static enum status cpu_copy_peer(struct ctx *ctx, void *to, int ordinal, const void *from,
+                                 int64_t bytes)
+{
+    (void)ordinal;
+    return cpu_transfer(ctx, to, from, bytes);
+}
+
 static enum status cpu_fill(struct ctx *ctx, void *device, int byte, int64_t bytes)
 {
     (void)ctx;
@@ -151,6 +164,7 @@ const struct backend cpu_backend = {
     .are_peers = cpu_are_peers,
     .sense = cpu_sense,
     .device_memory = &heap_memory,
+    .read = cpu_read,
     .context_open = cpu_context_open,
     .context_close = cpu_context_close,
     .begin = cpu_begin,
@@ -159,6 +173,7 @@ const struct backend cpu_backend = {
     .seconds_to = cpu_seconds_to,
     .upload = cpu_transfer,
     .download = cpu_transfer,
+    .copy_peer = cpu_copy_peer,
     .fill = cpu_fill,
     .copy = cpu_copy,
     .scale = cpu_scale,

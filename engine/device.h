@@ -1,12 +1,19 @@
 /*
  * A logical device: a share of one of the backend's devices, with its memory budget. The engine
- * owns them; after it opens, only the pool, the gate and the counts change, each safely.
+ * owns them; after it opens, only the pool, gate, shelves and counts change, each safely.
  */
 #pragma once
 
 #include "engine/pool.h"
 
 #include <stdatomic.h>
+
+/* Stored things of one kind on a device, under the values' lock (see value.h). */
+struct shelf {
+    struct copy *oldest, *newest; /* those that no job is using, by when one last did */
+    int64_t bytes, idle_bytes;
+    int64_t evictions;
+};
 
 struct device {
     int id;
@@ -15,5 +22,6 @@ struct device {
     struct pool memory;
     /* Jobs hold this for reading while they run, and for writing to have the device alone. */
     pthread_rwlock_t gate;
-    _Atomic int64_t bytes_to_device, bytes_to_host;
+    struct shelf tensors, memos;
+    _Atomic int64_t bytes_to_device, bytes_to_host, bytes_from_peers;
 };

@@ -1,8 +1,7 @@
 #include "engine/engine.h"
 
-#include "core/util.h"
+#include "engine/residence.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 static enum status list_working(struct engine *engine, int visible)
@@ -13,8 +12,8 @@ static enum status list_working(struct engine *engine, int visible)
     for (int ordinal = 0; ordinal < visible && list->count < MAX_DEVICES; ordinal++) {
         if (engine->backend->describe(ordinal, &info) == STATUS_OK)
             list->ordinals[list->count++] = ordinal;
-        else if (engine->config.on_skipped_device)
-            engine->config.on_skipped_device(ordinal, error_last()->detail);
+        else if (engine->config.report)
+            engine->config.report("leaving out device %d: %s", ordinal, error_last()->detail);
     }
     return list->count ? STATUS_OK : FAIL(STATUS_UNSUPPORTED, "%s", error_last()->detail);
 }
@@ -81,7 +80,7 @@ enum status engine_open(struct engine **opened, const struct backend *backend,
     engine->config = *config;
     if (config->max_work == 0)
         engine->config.max_work = backend->default_max_work;
-    engine->queue.host = &engine->host;
+    engine->queue.values = &engine->store.values;
     engine->queue.limit = (int)config->max_queue;
     engine->queue.on_failure = config->on_failure;
     pthread_mutex_init(&engine->counters.lock, NULL);
@@ -102,6 +101,16 @@ enum status engine_open(struct engine **opened, const struct backend *backend,
     set_budgets(engine);
     *opened = engine;
     return STATUS_OK;
+}
+
+enum status engine_open_store(struct engine *engine)
+{
+    struct store *store = &engine->store;
+
+    values_init(&store->values, engine->backend, &engine->host);
+    store->max_stored = engine->config.max_stored ? engine->config.max_stored : INT64_MAX;
+    store->disk.report = engine->config.report;
+    return store_open(store, engine->config.data_dir);
 }
 
 enum status engine_start(struct engine *engine)
@@ -131,6 +140,7 @@ bool engine_is_idle(struct engine *engine)
 void engine_close(struct engine *engine)
 {
     queue_stop(&engine->queue);
+    store_close(&engine->store);
     for (int id = 0; id < engine->device_count; id++) {
         pool_destroy(&engine->devices[id].memory);
         pthread_rwlock_destroy(&engine->devices[id].gate);
@@ -141,54 +151,21 @@ void engine_close(struct engine *engine)
     free(engine);
 }
 
-/* What a step's inputs and outputs need on the device, before any workspace. */
-static int64_t least_memory(const struct job *job, const struct step *step)
+static int64_t trim_pool(struct pool *pool)
 {
-    int64_t bytes = 0;
+    int64_t cached = pool_usage(pool).cached;
 
-    for (int i = 0; i < MAX_INPUTS; i++) {
-        bool counted = step->in[i] == NO_SLOT;
-
-        for (int earlier = 0; earlier < i; earlier++)
-            counted |= step->in[earlier] == step->in[i];
-        if (!counted)
-            bytes += tensor_bytes(&job->slots[step->in[i]].tensor);
-    }
-    for (int i = 0; i < op_output_count(step->call.op); i++)
-        bytes += tensor_bytes(&step->call.out[i]);
-    return bytes;
+    pool_trim(pool, 0);
+    return cached;
 }
 
-static enum status check_limits(struct engine *engine, const struct job *job)
+int64_t engine_trim(struct engine *engine)
 {
-    int64_t limit = 0;
-    double work = 0;
+    int64_t freed = trim_pool(&engine->host.pinned) + trim_pool(&engine->host.pageable);
 
-    for (int id = 0; id < engine->device_count; id++)
-        if (job->device == ANY_DEVICE || job->device == id)
-            limit = max_i64(limit, engine->devices[id].memory.usage.limit);
-    for (int i = 0; i < job->step_count; i++) {
-        int64_t bytes = least_memory(job, &job->steps[i]);
-
-        if (bytes > limit)
-            return FAIL(STATUS_TOO_LARGE,
-                        "the inputs and outputs of %s need %" PRId64
-                        " bytes, and the device has %" PRId64 " (--device-memory)",
-                        job->steps[i].call.op->name, bytes, limit);
-        work += job->steps[i].call.work;
+    for (int id = 0; id < engine->device_count; id++) {
+        residence_forget(&engine->store.values, &engine->devices[id]);
+        freed += trim_pool(&engine->devices[id].memory);
     }
-    if (work > engine->config.max_work)
-        return FAIL(STATUS_TOO_LARGE,
-                    "the request needs about %.3g arithmetic operations, and the limit is %.3g "
-                    "(--max-work)",
-                    work, engine->config.max_work);
-    return STATUS_OK;
-}
-
-enum status engine_run(struct engine *engine, struct job *job, struct watch watch)
-{
-    TRY(check_limits(engine, job));
-    TRY(job_check(job));
-    TRY(job_reserve_outputs(job));
-    return queue_run(&engine->queue, job, watch);
+    return freed;
 }

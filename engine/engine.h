@@ -1,7 +1,7 @@
 /*
  * The engine: a backend's devices with their budgets, the contexts and their queue, the host
- * budget and the counters. Open, start and close it on one thread; between start and close it is
- * safe on any. Every job must be dropped before it closes.
+ * budget, the stored tensors and the counters. Open, start and close it on one thread; between
+ * start and close it is safe on any. Every job must be dropped before it closes.
  */
 #pragma once
 
@@ -19,9 +19,11 @@ struct engine_config {
     int64_t device_memory;      /* of each device; 0 for 90% of what is free */
     int64_t host_memory, pinned_memory;
     int64_t max_queue;
-    double max_work; /* 0 for the backend's default */
-    /* Both may be NULL. */
-    void (*on_skipped_device)(int ordinal, const char *why);
+    double max_work;      /* 0 for the backend's default */
+    int64_t max_stored;   /* of each owner; 0 for no limit */
+    const char *data_dir; /* or NULL */
+    /* Both may be NULL. The first takes messages for the operator. */
+    void (*report)(const char *format, ...) __attribute__((format(printf, 1, 2)));
     void (*on_failure)(void);
 };
 
@@ -31,6 +33,7 @@ struct engine {
     struct device *devices;
     int device_count;
     struct host host;
+    struct store store;
     struct queue queue;
     struct counters counters;
 };
@@ -38,6 +41,9 @@ struct engine {
 /* Fails, saying why, if the backend has no device that works. */
 enum status engine_open(struct engine **opened, const struct backend *backend,
                         const struct engine_config *config);
+
+/* Opens the data directory. Call it before anything else uses the engine. */
+enum status engine_open_store(struct engine *engine);
 
 /* Warms the contexts up. Jobs may run once this returns. */
 enum status engine_start(struct engine *engine);
@@ -47,5 +53,14 @@ bool engine_is_idle(struct engine *engine);
 
 void engine_close(struct engine *engine);
 
-/* Checks a built job against the limits, takes memory for its outputs, and runs it as queue_run. */
+/* Gives idle factorisations and cached memory back to the system; tells how many bytes. */
+int64_t engine_trim(struct engine *engine);
+
+/* Finds a built job's stored inputs in `scope`, which must outlast it, and checks every step. */
+enum status engine_plan(struct engine *engine, struct job *job, struct scope scope);
+
+/*
+ * Checks a planned job against the limits, takes memory for its outputs, runs it as queue_run does,
+ * and stores what it should. A job that only names or reads stored values needs no context.
+ */
 enum status engine_run(struct engine *engine, struct job *job, struct watch watch);

@@ -1,5 +1,7 @@
 #include "engine/execute.h"
 
+#include "engine/residence.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -7,15 +9,15 @@
 struct run {
     struct ctx *ctx;
     struct device *device;
+    struct values *values;
     struct job *job;
     int64_t host_scratch; /* charged to the job until the scratch is released */
 };
 
 static enum status take_block(struct run *run, int64_t bytes, struct block **block)
 {
-    *block = pool_take(&run->device->memory, bytes);
-    if (!*block)
-        return FAIL(STATUS_OUT_OF_MEMORY, "no room for %" PRId64 " more bytes", bytes);
+    *block = NULL;
+    TRY(residence_take(run->values, run->device, bytes, block));
     /* All ones is NaN, so reading what nobody wrote shows in the result. */
     if (POISON_MEMORY)
         return run->ctx->backend->fill(run->ctx, (*block)->data, 0xff, (*block)->size);
@@ -55,7 +57,13 @@ static enum status check_job(struct ctx *ctx)
     return job_check(((struct run *)ctx->owner)->job);
 }
 
-static const struct ctx_lender lender = {lend_device, lend_host, check_job};
+static enum status lend_memo(struct ctx *ctx, void *origin, int key, int64_t bytes,
+                             struct memo **memo)
+{
+    return residence_memo(origin, ctx, ((struct run *)ctx->owner)->device, key, bytes, memo);
+}
+
+static const struct ctx_lender lender = {lend_device, lend_host, check_job, lend_memo};
 
 static enum status place(struct run *run, struct slot *slot)
 {
@@ -68,11 +76,24 @@ static enum status place(struct run *run, struct slot *slot)
     return STATUS_OK;
 }
 
+/* A stored input is pinned from its first use to its last, so a program may read more than fits. */
+static enum status fetch(struct run *run, struct slot *slot)
+{
+    if (slot->read && !slot->copy && tensor_count(&slot->tensor) > 0) {
+        TRY(residence_pin(slot->value, run->ctx, run->device, &slot->copy));
+        slot->tensor.data = slot->copy->block->data;
+    }
+    return STATUS_OK;
+}
+
 static void vacate(struct slot *slot)
 {
     if (slot->block)
         pool_give(slot->block);
+    if (slot->copy)
+        residence_unpin(slot->copy);
     slot->block = NULL;
+    slot->copy = NULL;
 }
 
 static void release_scratch(struct run *run)
@@ -82,18 +103,48 @@ static void release_scratch(struct run *run)
     run->host_scratch = 0;
 }
 
+static enum status fetch_operands(struct run *run, const struct step *step)
+{
+    for (int i = 0; i < MAX_INPUTS; i++)
+        if (step->in[i] != NO_SLOT)
+            TRY(fetch(run, &run->job->slots[step->in[i]]));
+    return STATUS_OK;
+}
+
 static enum status upload_inputs(struct run *run)
 {
-    for (int i = 0; i < run->job->slot_count; i++) {
-        struct slot *slot = &run->job->slots[i];
+    struct job *job = run->job;
 
+    /* Pinned first, or making room for the others might evict them. */
+    if (job->step_count > 0)
+        TRY(error_in_step(0, fetch_operands(run, job->steps)));
+    for (struct slot *slot = job->slots; slot < job->slots + job->slot_count; slot++) {
         if (!slot->source || slot->last_use < 0)
             continue;
         TRY(place(run, slot));
-        TRY(rope_upload(slot->source, run->ctx, slot->tensor.data));
-        run->device->bytes_to_device += slot->source->size;
+        TRY(rope_upload(slot->source, slot->offset, tensor_bytes(&slot->tensor), run->ctx,
+                        slot->tensor.data));
+        run->device->bytes_to_device += tensor_bytes(&slot->tensor);
     }
     return STATUS_OK;
+}
+
+static bool commit_job(void *job)
+{
+    return job_decide(job, JOB_COMMITTED);
+}
+
+/* Gives a step's output its first input's memory, if that has room and nobody else can see it. */
+static bool overwrite(struct job *job, const struct step *step, struct slot *out)
+{
+    const struct slot *in = &job->slots[step->in[0]];
+
+    if (!job->may_overwrite || !in->copy || !tensor_is_packed(&in->tensor, ORDER_C) ||
+        tensor_bytes(&out->tensor) > in->copy->block->size ||
+        !residence_seal(in->value, commit_job, job))
+        return false;
+    out->tensor.data = in->tensor.data;
+    return true;
 }
 
 static enum status run_step(struct run *run, struct step *step)
@@ -101,12 +152,16 @@ static enum status run_step(struct run *run, struct step *step)
     struct slot *slots = run->job->slots;
 
     TRY(job_check(run->job));
+    TRY(fetch_operands(run, step));
     for (int i = 0; i < MAX_INPUTS; i++)
         if (step->in[i] != NO_SLOT)
             step->call.in[i] = slots[step->in[i]].tensor;
     for (int i = 0; i < op_output_count(step->call.op); i++) {
-        TRY(place(run, &slots[step->first_out + i]));
-        step->call.out[i] = slots[step->first_out + i].tensor;
+        struct slot *out = &slots[step->first_out + i];
+
+        if (i > 0 || !overwrite(run->job, step, out))
+            TRY(place(run, out));
+        step->call.out[i] = out->tensor;
     }
     return call_run(run->ctx, &step->call);
 }
@@ -132,12 +187,40 @@ static enum status download_outputs(struct run *run)
 {
     const struct job *job = run->job;
 
-    for (int i = 0; i < job->output_count; i++) {
-        struct tensor tensor = job->slots[job->outputs[i].slot].tensor;
+    for (const struct output *output = job->outputs; output < job->outputs + job->output_count;
+         output++) {
+        struct slot *slot = &job->slots[output->slot];
+
+        /* A value is loaded before it gets a second name, so that a file serves only its own. */
+        if (output->bytes || slot->value->on_disk)
+            TRY(fetch(run, slot));
+        if (!output->bytes)
+            continue;
+
+        struct tensor tensor = slot->tensor;
 
         TRY(ctx_pack(run->ctx, &tensor, tensor.dtype, job->order));
-        TRY(rope_download(job->outputs[i].bytes, run->ctx, tensor.data));
-        run->device->bytes_to_host += job->outputs[i].bytes->size;
+        TRY(rope_download(output->bytes, run->ctx, tensor.data));
+        run->device->bytes_to_host += output->bytes->size;
+    }
+    return STATUS_OK;
+}
+
+/* With the device idle, gives the outputs that are to be stored to their values. */
+static enum status keep_outputs(struct run *run)
+{
+    struct job *job = run->job;
+
+    if (job->fate == JOB_COMMITTED)
+        residence_hand_over(job->slots[job->steps->in[0]].copy,
+                            job->slots[job->steps->first_out].value);
+    for (struct slot *slot = job->slots; slot < job->slots + job->slot_count; slot++) {
+        struct block *block = slot->block;
+
+        if (block && slot->value) {
+            slot->block = NULL;
+            TRY(residence_adopt(slot->value, run->device, block));
+        }
     }
     return STATUS_OK;
 }
@@ -147,8 +230,7 @@ static enum status run_program(struct run *run)
     struct ctx *ctx = run->ctx;
     struct job *job = run->job;
 
-    job->notes.has_rcond = false;
-    job->notes.warning_count = 0;
+    job->notes = (struct notes){0};
     TRY(ctx->backend->begin(ctx, job->high_priority));
     TRY(job_check(job));
     TRY(ctx->backend->mark(ctx, MARK_START));
@@ -157,7 +239,8 @@ static enum status run_program(struct run *run)
     for (int i = 0; i < job->step_count; i++) {
         if (i > 0)
             TRY(retire_step(run, i - 1));
-        TRY(run_step(run, &job->steps[i]));
+        job->notes.step = i;
+        TRY(error_in_step(i, run_step(run, &job->steps[i])));
     }
     TRY(ctx->backend->mark(ctx, MARK_COMPUTED));
     TRY(download_outputs(run));
@@ -177,6 +260,8 @@ static enum status attempt(struct run *run, bool alone, bool *lost)
     enum status status = run_program(run);
     enum status idle = run->ctx->backend->sync(run->ctx);
 
+    if (status == STATUS_OK && idle == STATUS_OK)
+        status = keep_outputs(run);
     release_scratch(run);
     for (int i = 0; i < run->job->slot_count; i++)
         vacate(&run->job->slots[i]);
@@ -185,9 +270,10 @@ static enum status attempt(struct run *run, bool alone, bool *lost)
     return *lost ? STATUS_DEVICE_FAILURE : status;
 }
 
-enum status execute(struct ctx *ctx, struct device *device, struct job *job, bool *lost)
+enum status execute(struct ctx *ctx, struct device *device, struct values *values, struct job *job,
+                    bool *lost)
 {
-    struct run run = {.ctx = ctx, .device = device, .job = job};
+    struct run run = {.ctx = ctx, .device = device, .values = values, .job = job};
 
     ctx->lender = &lender;
     ctx->owner = &run;
@@ -195,16 +281,20 @@ enum status execute(struct ctx *ctx, struct device *device, struct job *job, boo
     enum status status = attempt(&run, false, lost);
 
     /* Waiting for memory while holding some could deadlock, so the job starts over instead. */
-    if (status == STATUS_OUT_OF_MEMORY) {
+    if (status == STATUS_DEVICE_FULL || status == STATUS_OUT_OF_MEMORY) {
         pool_trim(&device->memory, 0);
         status = attempt(&run, true, lost);
     }
     ctx->owner = NULL;
-    if (status == STATUS_OUT_OF_MEMORY)
-        return FAIL(STATUS_TOO_LARGE,
-                    "the inputs, workspace and outputs do not fit in the %" PRId64
-                    " bytes of device %d (--device-memory): %s",
-                    pool_usage(&device->memory).limit, device->id, error_last()->detail);
+    if (status == STATUS_DEVICE_FULL) {
+        struct error full = *error_last();
+
+        status = FAIL(STATUS_TOO_LARGE,
+                      "the inputs, workspace and outputs do not fit in the %" PRId64
+                      " bytes of device %d (--device-memory): %.100s",
+                      pool_usage(&device->memory).limit, device->id, full.detail);
+        return full.has_step ? error_in_step(full.step, status) : status;
+    }
     for (int mark = MARK_UPLOADED; mark < MARK_COUNT && status == STATUS_OK; mark++)
         job->seconds_to[mark] = ctx->backend->seconds_to(ctx, mark);
     return status;

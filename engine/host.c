@@ -19,25 +19,38 @@ void host_destroy(struct host *host)
     pool_destroy(&host->pageable);
 }
 
+static bool add_within(_Atomic int64_t *total, int64_t bytes, int64_t limit)
+{
+    int64_t seen = *total;
+
+    while (bytes <= limit - seen)
+        if (atomic_compare_exchange_weak(total, &seen, seen + bytes))
+            return true;
+    return false;
+}
+
 static enum status reserve(struct account *account, int64_t bytes)
 {
     struct host *host = account->host;
-    int64_t used = host->used;
 
-    if (bytes > host->limit - account->bytes)
+    if (!add_within(&account->bytes, bytes, account->limit ? account->limit : host->limit))
         return FAIL(STATUS_TOO_LARGE,
                     "the request and its reply need more than the %" PRId64
                     " bytes of host memory that the server may use (--host-memory)",
                     host->limit);
-    do {
-        if (bytes > host->limit - used)
-            return FAIL(STATUS_OVERLOADED,
-                        "other requests hold the server's %" PRId64
-                        " bytes of host memory (--host-memory); try again shortly",
-                        host->limit);
-    } while (!atomic_compare_exchange_weak(&host->used, &used, used + bytes));
-    account->bytes += bytes;
-    return STATUS_OK;
+    if (add_within(&host->used, bytes, host->limit))
+        return STATUS_OK;
+    int64_t needed = atomic_fetch_sub(&account->bytes, bytes);
+
+    if (host->stored && !account->lasting && needed > host->limit - host->stored->bytes)
+        return FAIL(STATUS_OUT_OF_MEMORY,
+                    "the request does not fit beside the stored tensors in the server's %" PRId64
+                    " bytes of host memory (--host-memory); delete some",
+                    host->limit);
+    return FAIL(STATUS_OVERLOADED,
+                "other requests hold the server's %" PRId64
+                " bytes of host memory (--host-memory); try again shortly",
+                host->limit);
 }
 
 /* Cached buffers are within the budget too, and give way to what is in use. */
@@ -70,7 +83,7 @@ enum status account_take(struct account *account, int64_t bytes, struct block **
     int64_t size = pool_round(bytes);
 
     TRY(reserve(account, size));
-    *block = pool_take(&host->pinned, size);
+    *block = account->lasting ? NULL : pool_take(&host->pinned, size);
     if (!*block)
         *block = pool_take(&host->pageable, size);
     if (*block)

@@ -12,12 +12,15 @@
 struct host {
     int64_t limit;
     _Atomic int64_t used;
+    const struct account *stored; /* the part of that which waiting will not free; or NULL */
     struct pool pinned, pageable;
 };
 
 struct account {
     struct host *host;
     _Atomic int64_t bytes;
+    int64_t limit; /* 0 for the host's */
+    bool lasting;  /* holds its buffers for long, so they are pageable and no larger than needed */
 };
 
 /* `pinned` may be NULL. */
@@ -25,7 +28,10 @@ void host_init(struct host *host, int64_t limit, const struct memory_source *pin
                int64_t pinned_limit);
 void host_destroy(struct host *host);
 
-/* STATUS_TOO_LARGE if the account alone would pass the limit, STATUS_OVERLOADED if all would. */
+/*
+ * STATUS_TOO_LARGE if the account alone would pass its limit, STATUS_OUT_OF_MEMORY if it does not
+ * fit beside the stored tensors, and STATUS_OVERLOADED if it does not beside other requests.
+ */
 enum status account_charge(struct account *account, int64_t bytes);
 void account_refund(struct account *account, int64_t bytes);
 

@@ -4,11 +4,12 @@
  *
  * A job is refcounted because it outlives its connection: whoever waits for it may leave at a
  * deadline while a context still runs it. One thread builds it. From engine_run on, the builder
- * may read it again only if that returns STATUS_OK, and must otherwise just drop its reference.
+ * may read it again only if that returns STATUS_OK; otherwise it may only end the transaction,
+ * which is always its own, and drop its reference.
  */
 #pragma once
 
-#include "engine/rope.h"
+#include "engine/transaction.h"
 #include "ops/op.h"
 
 enum { NO_SLOT = -1, ANY_DEVICE = -1 };
@@ -17,9 +18,20 @@ enum { NO_SLOT = -1, ANY_DEVICE = -1 };
 struct slot {
     struct tensor tensor; /* packed, in either order */
     bool untyped;
-    struct rope *source; /* an input's bytes */
-    int last_use;        /* the step after which it can be freed */
-    struct block *block; /* the executor's */
+    int last_use; /* the step after which it can be freed */
+
+    /* An input that came with the request: */
+    struct rope *source;
+    int64_t offset;
+    /* An input that is stored, and whether the request says what `tensor` will be: */
+    struct read *read;
+    bool expects_dtype, expects_shape;
+    /* The value that is read, or that the slot is to become; the job holds a reference. */
+    struct value *value;
+
+    /* The executor's: memory of its own, or a stored value's, pinned. */
+    struct block *block;
+    struct copy *copy;
 };
 
 struct step {
@@ -31,7 +43,8 @@ struct step {
 struct output {
     const char *name;
     int slot;
-    struct rope *bytes; /* packed in the job's order */
+    struct change *change; /* if it is to be stored */
+    struct rope *bytes;    /* if not; packed in the job's order */
 };
 
 struct job {
@@ -43,6 +56,9 @@ struct job {
     struct step *steps;
     struct output *outputs;
     int slot_count, step_count, output_count;
+
+    struct transaction transaction;
+    bool may_overwrite; /* its one step may write into its first input, if nobody else holds that */
 
     enum order order;
     int device; /* or ANY_DEVICE; once it has run, where it did */
@@ -60,7 +76,8 @@ struct job {
     double submitted;
     struct job *next;
     pthread_cond_t done;
-    _Atomic bool abandoned;
+    /* Whichever comes first holds: the request gives up, or the job changes a value in place. */
+    _Atomic enum job_fate { JOB_OPEN, JOB_ABANDONED, JOB_COMMITTED } fate;
 };
 
 /* A job with no program yet and one reference; NULL if memory is short. */
@@ -72,19 +89,40 @@ void job_drop(struct job *job);
 enum status job_allocate(struct job *job, int64_t bytes, void *pointer);
 enum status job_rope(struct job *job, struct rope **rope);
 
+/* Replaces a string with a copy that lasts as long as the job. */
+enum status job_keep_text(struct job *job, const char **text);
+
 /* Makes room for the program; the `add` functions below stay within these counts. */
 enum status job_reserve(struct job *job, int inputs, int steps, int outputs);
 
-/* Gives the new slot. `source` holds the tensor's bytes and is one of the job's ropes. */
-int job_add_input(struct job *job, const struct tensor *tensor, bool untyped, struct rope *source);
+/* Gives the new slot, whose bytes are at `offset` in one of the job's ropes. */
+int job_add_input(struct job *job, const struct tensor *tensor, bool untyped, struct rope *source,
+                  int64_t offset);
 
-/* Plans a call, whose parameters are set, on the slots `in`. */
-enum status job_add_step(struct job *job, const struct call *call, const int in[MAX_INPUTS]);
+/* Gives the new slot, which stands for the stored tensor of that valid name. */
+int job_add_reference(struct job *job, const char *name);
+
+/* Adds a call, whose parameters are set, on the slots `in`. Gives the slot of its first output. */
+int job_add_step(struct job *job, const struct call *call, const int in[MAX_INPUTS]);
 
 /* `name` must last as long as the job. */
-void job_add_output(struct job *job, const char *name, int slot);
+struct output *job_add_output(struct job *job, const char *name, int slot);
 
-/* Takes the host memory that the outputs will land in. */
+/* Has an output stored under a valid name instead of returned. */
+struct change *job_store_output(struct job *job, struct output *output, const char *name);
+
+/* Checks every step and describes its outputs, once the stored inputs are known. Text
+ * parameters are borrowed until then. */
+enum status job_plan(struct job *job);
+
+/* Lets go of the inputs' bytes and the stored values, once nothing runs. */
+void job_release_inputs(struct job *job);
+void job_release_values(struct job *job);
+
+/* Settles the job's fate if it is still open, and tells whether this call did. */
+bool job_decide(struct job *job, enum job_fate fate);
+
+/* Takes the host memory that the outputs which are not stored will land in. */
 enum status job_reserve_outputs(struct job *job);
 
 /* Fails once the deadline has passed or whoever waited has left. */

@@ -1,6 +1,6 @@
 #include "engine/queue.h"
 
-#include "core/util.h"
+#include "engine/condition.h"
 #include "engine/execute.h"
 
 #include <math.h>
@@ -87,11 +87,9 @@ static void run_job(struct queue *queue, struct context *context)
     bool lost;
 
     pthread_mutex_unlock(&queue->lock);
-    if (execute(&context->ctx, context->device, job, &lost) != STATUS_OK)
+    if (execute(&context->ctx, context->device, queue->values, job, &lost) != STATUS_OK)
         job->error = *error_last();
-    for (int i = 0; i < job->slot_count; i++)
-        if (job->slots[i].source)
-            rope_release(job->slots[i].source);
+    job_release_inputs(job);
     pthread_mutex_lock(&queue->lock);
 
     if (lost)
@@ -100,17 +98,16 @@ static void run_job(struct queue *queue, struct context *context)
     queue->busy[context->device->id]--;
     find_work(queue, context);
     finish(job);
-
-    pthread_mutex_unlock(&queue->lock);
+    /* Under the lock, so that a waiter who wakes has the last reference and frees the job at once.
+     */
     job_drop(job);
-    pthread_mutex_lock(&queue->lock);
 }
 
 static void *context_thread(void *argument)
 {
     struct context *context = argument;
     struct queue *queue = context->queue;
-    enum status warm = execute_warm_up(&context->ctx, context->device, queue->host);
+    enum status warm = execute_warm_up(&context->ctx, context->device, queue->values);
 
     pthread_mutex_lock(&queue->lock);
     if (warm != STATUS_OK)
@@ -236,17 +233,18 @@ static enum status submit(struct queue *queue, struct job *job)
 static enum status await(struct queue *queue, struct job *job, struct watch watch)
 {
     while (job->state != JOB_DONE) {
-        struct timespec until = clock_timespec(fmin(job->deadline, clock_now() + WATCH_SECONDS));
+        double until = job->fate == JOB_COMMITTED
+                           ? INFINITY
+                           : fmin(job->deadline, clock_now() + WATCH_SECONDS);
 
-        if (pthread_cond_timedwait(&job->done, &queue->lock, &until) == 0 || job->state == JOB_DONE)
+        if (condition_wait_until(&job->done, &queue->lock, until) || job->state == JOB_DONE)
             continue;
-        job->abandoned = watch.gone && watch.gone(watch.client);
-
-        enum status status = job_check(job);
-
-        if (status != STATUS_OK && job->state == JOB_WAITING)
-            unlink_waiting(queue, job);
-        TRY(status);
+        if ((clock_now() >= job->deadline || (watch.gone && watch.gone(watch.client))) &&
+            job_decide(job, JOB_ABANDONED)) {
+            if (job->state == JOB_WAITING)
+                unlink_waiting(queue, job);
+            return job_check(job);
+        }
     }
     if (job->error.status != STATUS_OK)
         *error_last() = job->error;

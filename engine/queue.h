@@ -21,7 +21,7 @@ struct context {
 };
 
 struct queue {
-    struct host *host;
+    struct values *values;
     int limit;                /* on waiting jobs */
     void (*on_failure)(void); /* called, if set, when a device is lost */
     struct context *contexts;

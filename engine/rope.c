@@ -17,6 +17,8 @@ enum status rope_room(struct rope *rope, int64_t least, int64_t expected, struct
 
         while (size < min_i64(expected, LARGEST_BUFFER))
             size *= 2;
+        if (rope->account->lasting)
+            size = min_i64(expected, LARGEST_BUFFER);
         TRY(account_take(rope->account, size, &block));
         *(rope->last ? &rope->last->next : &rope->first) = block;
         rope->last = block;
@@ -54,14 +56,33 @@ void rope_release(struct rope *rope)
     *rope = (struct rope){.account = rope->account};
 }
 
-enum status rope_upload(const struct rope *rope, struct ctx *ctx, void *device)
+enum status rope_append(struct rope *rope, const void *data, int64_t bytes, int64_t expected)
 {
-    char *at = device;
+    for (int64_t done = 0, count; done < bytes; done += count) {
+        struct span room;
 
-    for (const struct block *block = rope->first; block; block = block->next) {
-        if (block->filled > 0)
-            TRY(ctx->backend->upload(ctx, at, block->data, block->filled));
-        at += block->filled;
+        TRY(rope_room(rope, 1, expected - done, &room));
+        count = min_i64(room.size, bytes - done);
+        memcpy(room.data, (const char *)data + done, (size_t)count);
+        rope_commit(rope, count);
+    }
+    return STATUS_OK;
+}
+
+enum status rope_upload(const struct rope *rope, int64_t offset, int64_t bytes, struct ctx *ctx,
+                        void *device)
+{
+    int64_t start = 0; /* of the block */
+
+    for (const struct block *block = rope->first; block && start < offset + bytes;
+         block = block->next) {
+        int64_t from = max_i64(start, offset);
+        int64_t to = min_i64(start + block->filled, offset + bytes);
+
+        if (from < to)
+            TRY(ctx->backend->upload(ctx, (char *)device + (from - offset),
+                                     (const char *)block->data + (from - start), to - from));
+        start += block->filled;
     }
     return STATUS_OK;
 }

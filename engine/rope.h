@@ -30,11 +30,15 @@ void rope_commit(struct rope *rope, int64_t bytes);
 /* Grows by `bytes` that are left unwritten. */
 enum status rope_extend(struct rope *rope, int64_t bytes);
 
+/* `expected` counts these bytes too. */
+enum status rope_append(struct rope *rope, const void *data, int64_t bytes, int64_t expected);
+
 /* Leaves the rope empty. */
 void rope_release(struct rope *rope);
 
-/* Queue a copy of the whole rope to or from contiguous device memory. */
-enum status rope_upload(const struct rope *rope, struct ctx *ctx, void *device);
+/* Queue a copy of a range to contiguous device memory, or of the whole rope from there. */
+enum status rope_upload(const struct rope *rope, int64_t offset, int64_t bytes, struct ctx *ctx,
+                        void *device);
 enum status rope_download(const struct rope *rope, struct ctx *ctx, const void *device);
 
 struct rope_reader {

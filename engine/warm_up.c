@@ -35,12 +35,12 @@ static enum status add_identity(struct job *job, const struct tensor *tensor, in
                     (struct scalar){i / columns % tensor_rows(tensor) == i % columns, 0});
         rope_commit(rope, size);
     }
-    *slot = job_add_input(job, tensor, false, rope);
+    *slot = job_add_input(job, tensor, false, rope, 0);
     return STATUS_OK;
 }
 
-static enum status run_exercise(struct ctx *ctx, struct device *device, struct job *job,
-                                const struct exercise *exercise, enum dtype dtype)
+static enum status run_exercise(struct ctx *ctx, struct device *device, struct values *values,
+                                struct job *job, const struct exercise *exercise, enum dtype dtype)
 {
     int in[MAX_INPUTS] = {NO_SLOT, NO_SLOT, NO_SLOT};
     struct tensor tensor;
@@ -53,21 +53,21 @@ static enum status run_exercise(struct ctx *ctx, struct device *device, struct j
         TRY(add_identity(job, &tensor, &in[i]));
     }
     call_init(&call, exercise->op);
-    TRY(job_add_step(job, &call, in));
-    job_add_output(job, "result", job->steps[0].first_out);
+    job_add_output(job, "result", job_add_step(job, &call, in));
+    TRY(job_plan(job));
     TRY(job_reserve_outputs(job));
-    return execute(ctx, device, job, &lost);
+    return execute(ctx, device, values, job, &lost);
 }
 
-enum status execute_warm_up(struct ctx *ctx, struct device *device, struct host *host)
+enum status execute_warm_up(struct ctx *ctx, struct device *device, struct values *values)
 {
     for (int i = 0; i < COUNT_OF(exercises); i++)
         for (enum dtype dtype = exercises[i].first; dtype <= exercises[i].last; dtype++) {
-            struct job *job = job_new(host, INFINITY);
+            struct job *job = job_new(values->account.host, INFINITY);
 
             TRY(error_unless_allocated(job));
 
-            enum status status = run_exercise(ctx, device, job, &exercises[i], dtype);
+            enum status status = run_exercise(ctx, device, values, job, &exercises[i], dtype);
 
             job_drop(job);
             /* A budget too small for an exercise only leaves that code cold. */

@@ -22,6 +22,19 @@ static enum status gpu_download(struct ctx *ctx, void *host, const void *device,
                        "copying from the device");
 }
 
+static enum status gpu_copy_peer(struct ctx *ctx, void *to, int ordinal, const void *from,
+                                 int64_t bytes)
+{
+    struct gpu_context *gpu = gpu_of(ctx);
+
+    /* This fails if access is on already; and without it the copy is only slower. */
+    if (ordinal != gpu->ordinal && cudaDeviceEnablePeerAccess(ordinal, 0) != cudaSuccess)
+        cudaGetLastError();
+    return cuda_status(
+        cudaMemcpyPeerAsync(to, gpu->ordinal, from, ordinal, (size_t)bytes, gpu->launch.stream),
+        "copying between devices");
+}
+
 static enum status gpu_fill(struct ctx *ctx, void *device, int byte, int64_t bytes)
 {
     return cuda_status(cudaMemsetAsync(device, byte, (size_t)bytes, launch_of(ctx)->stream),
@@ -80,7 +93,7 @@ static enum status gpu_conv(struct ctx *ctx, const struct conv *conv)
     enum status status = dnn_conv(ctx, conv);
 
     /* Our own kernel needs no workspace. */
-    if (status == STATUS_UNSUPPORTED || status == STATUS_OUT_OF_MEMORY)
+    if (dnn_declined(status))
         return gpu_conv_direct(ctx, conv);
     return status;
 }
@@ -97,6 +110,7 @@ const struct backend gpu_backend = {
     .sense = gpu_sense,
     .device_memory = &gpu_device_memory,
     .pinned_memory = &gpu_pinned_memory,
+    .read = gpu_read,
     .context_open = gpu_context_open,
     .context_close = gpu_context_close,
     .begin = gpu_begin,
@@ -105,6 +119,7 @@ const struct backend gpu_backend = {
     .seconds_to = gpu_seconds_to,
     .upload = gpu_upload,
     .download = gpu_download,
+    .copy_peer = gpu_copy_peer,
     .fill = gpu_fill,
     .copy = gpu_copy,
     .scale = gpu_scale,

@@ -110,7 +110,7 @@ enum status gpu_bind_thread(int ordinal)
     return cuda_status(cudaSetDevice(ordinal), "selecting the device");
 }
 
-/* Ends a memory call, which reports failure by its result alone. */
+/* Ends a memory call, which reports any failure itself. */
 static void restore_thread(void)
 {
     cudaGetLastError();
@@ -151,6 +151,17 @@ static void release_pinned(int ordinal, void *data)
     cudaSetDevice(ordinal);
     cudaFreeHost(data);
     restore_thread();
+}
+
+/* The default stream does not wait for the contexts', which are non-blocking. */
+enum status gpu_read(int ordinal, void *host, const void *device, int64_t bytes)
+{
+    cudaError_t error = cudaSetDevice(ordinal);
+
+    if (error == cudaSuccess)
+        error = cudaMemcpy(host, device, (size_t)bytes, cudaMemcpyDeviceToHost);
+    restore_thread();
+    return cuda_status(error, "copying from the device");
 }
 
 const struct memory_source gpu_device_memory = {obtain_device, release_device};

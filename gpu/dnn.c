@@ -207,7 +207,7 @@ enum status dnn_conv(struct ctx *ctx, const struct conv *conv)
 
     enum status status = forward(ctx, &even, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM);
 
-    if (status != STATUS_UNSUPPORTED && status != STATUS_OUT_OF_MEMORY)
+    if (!dnn_declined(status))
         return status;
     return forward(ctx, &even, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM);
 }

@@ -3,7 +3,7 @@
 static enum status library_full(const char *what)
 {
     cudaGetLastError();
-    return FAIL(STATUS_OUT_OF_MEMORY, "%s ran out of device memory", what);
+    return FAIL(STATUS_DEVICE_FULL, "%s ran out of device memory", what);
 }
 
 enum status cuda_status(cudaError_t error, const char *what)

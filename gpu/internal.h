@@ -41,6 +41,7 @@ int gpu_versions(struct version versions[MAX_VERSIONS]);
 int64_t gpu_free_bytes(int ordinal);
 bool gpu_are_peers(int ordinal, int other);
 enum status gpu_bind_thread(int ordinal);
+enum status gpu_read(int ordinal, void *host, const void *device, int64_t bytes);
 extern const struct memory_source gpu_device_memory, gpu_pinned_memory;
 
 /* sensors.c */
@@ -74,3 +75,10 @@ void dnn_close(struct gpu_context *gpu);
 int dnn_version(void); /* major·10000 + minor·100 + patch; 0 if absent */
 /* STATUS_UNSUPPORTED, with y untouched, for a convolution that cuDNN does not take. */
 enum status dnn_conv(struct ctx *ctx, const struct conv *conv);
+
+/* Whether that is what happened, or there was no room for the workspace. */
+static inline bool dnn_declined(enum status status)
+{
+    return status == STATUS_UNSUPPORTED || status == STATUS_DEVICE_FULL ||
+           status == STATUS_OUT_OF_MEMORY;
+}

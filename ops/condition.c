@@ -72,8 +72,8 @@ static enum status measure_norms(struct ctx *ctx, struct estimate *e, const stru
     return ctx->backend->norm1(ctx, &e->norms, &transposed, part);
 }
 
-enum status factor_condition(struct ctx *ctx, const struct factor *factor, const struct tensor *a,
-                             bool transposed, struct condition *worst)
+static enum status estimate(struct ctx *ctx, const struct factor *factor, const struct tensor *a,
+                            bool transposed, struct condition *worst)
 {
     struct estimate e = {.factor = factor, .adjoint = transposed, .batch = tensor_batch(a)};
     int64_t n = tensor_rows(a);
@@ -101,5 +101,19 @@ enum status factor_condition(struct ctx *ctx, const struct factor *factor, const
         if (rcond < worst->rcond)
             *worst = (struct condition){rcond, i};
     }
+    return STATUS_OK;
+}
+
+enum status factor_condition(struct ctx *ctx, const struct factor *factor, const struct tensor *a,
+                             bool transposed, struct condition *worst)
+{
+    double *noted = factor->memo->notes + (transposed ? 2 : 0);
+
+    if (isnan(noted[0])) {
+        TRY(estimate(ctx, factor, a, transposed, worst));
+        noted[0] = worst->rcond;
+        noted[1] = (double)worst->index;
+    }
+    *worst = (struct condition){noted[0], (int64_t)noted[1]};
     return STATUS_OK;
 }

@@ -1,5 +1,7 @@
 #include "ops/factor.h"
 
+#include "core/util.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -92,27 +94,47 @@ static enum status require_no_overflow(struct ctx *ctx, const struct factor *fac
                    batch_text(a, index / (n * n)).text, dtype_names[a->dtype]);
 }
 
-enum status factor_compute(struct ctx *ctx, struct factor *factor, const struct tensor *a,
-                           enum structure structure)
+static enum status compute(struct ctx *ctx, const struct factor *factor, const struct tensor *a)
 {
-    struct tensor by_columns = tensor_transposed(a);
-    int64_t n = tensor_rows(a);
+    struct tensor rows = tensor_transposed(a);
+    struct tensor columns = rows;
 
-    TRY(require_finite(ctx, a, structure_part(structure), "a"));
-    TRY(ctx_clone(ctx, &by_columns, a->dtype, ORDER_C, false));
-    *factor = (struct factor){
-        .structure = structure,
-        .factors = {a->dtype, 3, {tensor_batch(a), n, n}, {n * n, 1, n}, by_columns.data},
-    };
-    if (structure == STRUCTURE_POSITIVE_DEFINITE)
+    tensor_pack(&columns, ORDER_C);
+    columns.data = factor->factors.data;
+    TRY(require_finite(ctx, a, structure_part(factor->structure), "a"));
+    TRY(ctx_copy(ctx, &columns, &rows, false));
+    if (factor->structure == STRUCTURE_POSITIVE_DEFINITE)
         return factor_cholesky(ctx, factor, a);
-    if (structure != STRUCTURE_GENERAL)
+    if (factor->structure != STRUCTURE_GENERAL)
         return require_pivots(ctx, factor, a);
-
-    TRY(ctx_tensor(ctx, &factor->perm, DTYPE_INT64, 2, factor->factors.shape));
     TRY(ctx->backend->getrf(ctx, &factor->factors, &factor->perm));
     TRY(require_pivots(ctx, factor, a));
     return require_no_overflow(ctx, factor, a);
+}
+
+enum status factor_input(struct ctx *ctx, struct factor *factor, const struct call *call,
+                         enum structure structure)
+{
+    const struct tensor *a = &call->in[0];
+    int64_t batch = tensor_batch(a), n = tensor_rows(a);
+    int64_t perm_offset = divide_up(tensor_bytes(a), DTYPE_MAX_SIZE) * DTYPE_MAX_SIZE;
+    int64_t perm_bytes = structure == STRUCTURE_GENERAL ? batch * n * dtype_size(DTYPE_INT64) : 0;
+    struct memo *memo;
+
+    TRY(ctx_memo(ctx, call->origin[0], (int)(structure * DTYPE_COUNT + a->dtype),
+                 perm_offset + perm_bytes, &memo));
+    *factor = (struct factor){
+        .structure = structure,
+        .factors = {a->dtype, 3, {batch, n, n}, {n * n, 1, n}, memo->data},
+        .perm = {DTYPE_INT64, 2, {batch, n}, {n, 1}, (char *)memo->data + perm_offset},
+        .memo = memo,
+    };
+    if (call->origin[0])
+        *(memo->filled ? &call->notes->reused_factors : &call->notes->factored) = true;
+    if (!memo->filled)
+        TRY(compute(ctx, factor, a));
+    memo->filled = true;
+    return STATUS_OK;
 }
 
 enum status factor_sides(struct ctx *ctx, const struct factor *factor, int64_t columns,

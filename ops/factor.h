@@ -1,6 +1,6 @@
 /*
  * Factorisations of stacks of square matrices, solving with them, and their condition. The
- * factors are scratch of the context that computed them.
+ * factors last for the step, and those of a stored matrix are kept for later ones.
  */
 #pragma once
 
@@ -21,6 +21,7 @@ struct factor {
     enum structure structure;
     struct tensor factors; /* [batch, n, n], column-major: l and u, l alone, or the triangle */
     struct tensor perm;    /* [batch, n], for a general matrix */
+    struct memo *memo;     /* holds both, and their condition once it is known */
 };
 
 /* The elements that are read of a matrix with this structure. */
@@ -37,9 +38,9 @@ struct batch_text {
 
 struct batch_text batch_text(const struct tensor *a, int64_t index);
 
-/* Factors the input `a`, which is not empty. Fails unless every matrix can be solved with. */
-enum status factor_compute(struct ctx *ctx, struct factor *factor, const struct tensor *a,
-                           enum structure structure);
+/* Factors a call's first input, `a`, which is not empty. Fails unless all can be solved with. */
+enum status factor_input(struct ctx *ctx, struct factor *factor, const struct call *call,
+                         enum structure structure);
 
 /* Right-hand sides [batch, n, k], column-major, with the second buffer that pivoting needs. */
 struct sides {

@@ -71,7 +71,7 @@ enum status call_run(struct ctx *ctx, const struct call *call)
     struct call cast = *call;
 
     for (int i = 0; i < MAX_INPUTS; i++)
-        if (cast.given[i] && cast.in[i].dtype != cast.dtype)
+        if (cast.given[i] && cast.in[i].dtype != cast.dtype && !call->op->keeps_types)
             TRY(ctx_clone(ctx, &cast.in[i], cast.dtype, ORDER_C, false));
     return call->op->run(ctx, &cast);
 }
@@ -86,6 +86,7 @@ void notes_warn(struct notes *notes, const char *code, const char *format, ...)
     struct warning *warning = &notes->warnings[notes->warning_count++];
 
     warning->code = code;
+    warning->step = notes->step;
     va_start(args, format);
     vsnprintf(warning->detail, sizeof warning->detail, format, args);
     va_end(args);

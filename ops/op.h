@@ -10,17 +10,20 @@
 #include "core/ctx.h"
 #include "ops/param.h"
 
-enum { MAX_INPUTS = 3, MAX_PARAMS = 8, MAX_OUTPUTS = 3, MAX_WARNINGS = 16 };
+enum { MAX_INPUTS = 3, MAX_PARAMS = 8, MAX_OUTPUTS = 3, MAX_WARNINGS = 16, MAX_OPS = 96 };
 
 struct warning {
     const char *code;
+    int step;
     char detail[256];
 };
 
 /* What operations have to say besides their outputs. A zeroed one says nothing. */
 struct notes {
     bool has_rcond;
-    double rcond; /* the least seen */
+    double rcond;                  /* the least seen */
+    bool factored, reused_factors; /* of a stored matrix */
+    int step;                      /* the one that is running */
     int warning_count;
     struct warning warnings[MAX_WARNINGS]; /* the first ones */
 };
@@ -30,6 +33,7 @@ struct call {
     bool given[MAX_INPUTS];
     bool untyped[MAX_INPUTS]; /* a bare list or number, which takes the other inputs' type */
     struct tensor in[MAX_INPUTS];
+    void *origin[MAX_INPUTS]; /* of a stored input, for ctx_memo; else NULL */
     struct param_value param[MAX_PARAMS];
     bool tf32;
 
@@ -57,13 +61,22 @@ struct op {
     /* Checks the call and describes its outputs. Finds `dtype` promoted, and may change it. */
     enum status (*plan)(struct call *call);
     enum status (*run)(struct ctx *ctx, struct call *call);
+    bool keeps_types; /* its inputs are not cast */
+    /*
+     * The first output is the first input with some elements changed or added at its end, and may
+     * be given the same memory. Such a run allocates nothing.
+     */
+    bool may_overwrite;
     const char *example;        /* a request body */
     const char *example_result; /* the `data` of its first output, as a list */
 };
 
 extern const struct op op_gemm, op_solve, op_conv;
 
-/* Every operation; ends with NULL. */
+/* What the routes of stored tensors run. They have no route of their own. */
+extern const struct op op_slice, op_write_tile, op_append_rows;
+
+/* Every operation that has a route; ends with NULL. */
 extern const struct op *const op_registry[];
 
 int op_input_count(const struct op *op);

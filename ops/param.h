@@ -9,6 +9,8 @@
 enum param_type {
     PARAM_BOOL,     /* in `integer` */
     PARAM_INTEGER,  /* in `integer`, from `min` to `max` */
+    PARAM_SECONDS,  /* a positive number up to `max`, in `scalar` */
+    PARAM_TEXT,     /* a string, in `text` */
     PARAM_SCALAR,   /* a finite number or [re, im], in `scalar` */
     PARAM_CHOICE,   /* one of `choices`, its place in `integer` */
     PARAM_PER_AXIS, /* an integer for every axis or one for each, from `min` to `max` */
@@ -19,10 +21,11 @@ struct param_value {
     bool given;
     int64_t integer;
     struct scalar scalar;
+    const char *text; /* borrowed from where it was read */
     /* For PARAM_PER_AXIS and PARAM_PADDING: */
     bool is_choice;
     int axes;                   /* 0 when `integer` stands for every axis */
-    int32_t pairs[MAX_RANK][2]; /* a lone integer is stored twice */
+    int64_t pairs[MAX_RANK][2]; /* a lone integer is stored twice */
 };
 
 struct param {

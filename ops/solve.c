@@ -119,7 +119,7 @@ static enum status run_solve(struct ctx *ctx, struct call *call)
 
     TRY(require_finite(ctx, &call->in[B], PART_ALL, "b"));
     if (tensor_count(a) > 0) {
-        TRY(factor_compute(ctx, &factor, a, call->param[ASSUME].integer));
+        TRY(factor_input(ctx, &factor, call, call->param[ASSUME].integer));
         if (check)
             TRY(factor_condition(ctx, &factor, a, call->param[TRANSPOSE_A].integer, &worst));
         if (tensor_count(&call->out[0]) > 0)

@@ -14,17 +14,11 @@ const char backends_built[] = "CPU backend only";
 static const struct backend *const cuda = NULL;
 #endif
 
-static void log_skipped(int ordinal, const char *why)
-{
-    log_message("leaving out CUDA device %d: %s", ordinal, why);
-}
-
-static enum status open_cuda(struct engine **engine, struct engine_config config)
+static enum status open_cuda(struct engine **engine, const struct engine_config *config)
 {
     if (!cuda)
         return FAIL(STATUS_UNSUPPORTED, "this binary was built without the CUDA Toolkit");
-    config.on_skipped_device = log_skipped;
-    return engine_open(engine, cuda, &config);
+    return engine_open(engine, cuda, config);
 }
 
 static enum status choose(struct engine **engine, const struct settings *settings)
@@ -35,7 +29,7 @@ static enum status choose(struct engine **engine, const struct settings *setting
         return STATUS_OK;
     }
 
-    enum status status = open_cuda(engine, settings->engine);
+    enum status status = open_cuda(engine, &settings->engine);
 
     if (status == STATUS_OK)
         log_message("using the cuda backend, because a GPU works");

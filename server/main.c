@@ -43,6 +43,7 @@ static enum status prepare_process(void)
     sigaction(SIGTERM, &action, NULL);
     sigaction(SIGINT, &action, NULL);
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* so that a limit on files is an error, like a full disk */
     /* The usual soft limit is no more than the default number of connections. */
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;
@@ -82,6 +83,7 @@ static enum status serve(struct api *api, const struct settings *settings)
     TRY(prepare_process());
     TRY(http_listen(&listener, &settings->listen));
     TRY(backends_open(&api->engine, settings));
+    TRY(engine_open_store(api->engine));
     TRY(http_start(&daemon, &listener, api, settings->max_connections));
     log_message("listening on %s", listener.url);
     TRY(engine_start(api->engine));
@@ -123,6 +125,7 @@ int main(int argc, char **argv)
         return EXIT_SUCCESS;
 
     log_set_format(settings.log);
+    settings.engine.report = log_message;
     settings.engine.on_failure = ask_to_stop;
     api_init(&api, settings.max_body, settings.timeout);
 

@@ -92,6 +92,13 @@ static const char *parse_choice(const struct setting *setting, const char *text,
     return setting->placeholder;
 }
 
+static const char *parse_path(const struct setting *setting, const char *text, void *member)
+{
+    (void)setting;
+    *(const char **)member = text;
+    return *text ? NULL : "a path";
+}
+
 static const char *parse_switch(const struct setting *setting, const char *text, void *member)
 {
     bool on = !strcmp(text, "true") || !strcmp(text, "1");
@@ -165,10 +172,14 @@ static const struct setting table[] = {
     {"device-memory", parse_size, AT(engine.device_memory), "SIZE", NULL,
      "The budget of each device, also on the CPU; by default 90% of what is free", .min = 1},
     {"host-memory", parse_size, AT(engine.host_memory), "SIZE", NULL,
-     "The budget for bodies and replies; by default half of RAM or of the cgroup's limit",
+     "For bodies, replies and evicted tensors; by default half of RAM or of the cgroup's limit",
      .min = 1},
     {"pinned-memory", parse_size, AT(engine.pinned_memory), "SIZE", "2G",
      .help = "The part of that which may be pinned; past it, buffers are pageable"},
+    {"max-stored", parse_size, AT(engine.max_stored), "SIZE", NULL,
+     "The most that stored tensors may take in all; by default no limit", .min = 1},
+    {"data-dir", parse_path, AT(engine.data_dir), "PATH",
+     .help = "Where tensors that are stored with persist=true are kept; made if need be"},
     {"max-work", parse_real, AT(engine.max_work), "N", NULL,
      "Estimated arithmetic operations in a request; by default 2e14, or 2e13 on the CPU", .min = 1},
     {"max-body", parse_size, AT(max_body), "SIZE", "4G", "The largest request body", .min = 1},

@@ -1,0 +1,343 @@
+#include "engine/transaction.h"
+
+#include "engine/condition.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Static functions need the store's lock, except those that work on the disk. */
+
+static enum status wait_for_release(struct store *store, double deadline)
+{
+    if (condition_wait_until(&store->released, &store->lock, deadline))
+        return STATUS_OK;
+    return FAIL(STATUS_DEADLINE_EXCEEDED,
+                "the deadline passed while another request was changing the same stored tensor");
+}
+
+static enum status use_changed(struct transaction *t)
+{
+    for (struct change *change = t->changes; change < t->changes + t->change_count; change++)
+        TRY(store_use(t->store, t->scope, change->name, !change->deletes, &change->entry));
+    return STATUS_OK;
+}
+
+static bool can_claim(const struct transaction *t)
+{
+    for (int i = 0; i < t->change_count; i++)
+        if (t->changes[i].entry && t->changes[i].entry->claimed)
+            return false;
+    return true;
+}
+
+static void set_claims(struct transaction *t, bool claimed)
+{
+    for (int i = 0; i < t->change_count; i++)
+        if (t->changes[i].entry)
+            t->changes[i].entry->claimed = claimed;
+    t->claimed = claimed;
+}
+
+static enum status claim(struct transaction *t, double deadline)
+{
+    while (!can_claim(t))
+        TRY(wait_for_release(t->store, deadline));
+    set_claims(t, true);
+    return STATUS_OK;
+}
+
+static bool changes(const struct transaction *t, const struct entry *entry)
+{
+    for (int i = 0; i < t->change_count; i++)
+        if (t->changes[i].entry == entry)
+            return true;
+    return false;
+}
+
+static bool is_claimed_by_another(const struct transaction *t, const struct entry *entry)
+{
+    return entry->claimed && !(t->claimed && changes(t, entry));
+}
+
+static enum status set_aside(struct transaction *t, const struct read *read)
+{
+    struct error why = *error_last();
+
+    /* A writer that has the name is replacing the file anyway. */
+    if (!is_claimed_by_another(t, read->entry)) {
+        disk_set_aside(&t->store->disk, read->entry->key, why.detail);
+        store_set(read->entry, NULL, read->entry->policy);
+    }
+    return name_at_fault(read->name,
+                         FAIL(STATUS_TENSOR_NOT_FOUND,
+                              "the file of '%s' is damaged (%.100s) and has been set aside; store "
+                              "the tensor again",
+                              read->name, why.detail));
+}
+
+/* An open file outlasts a later change to its name. */
+static enum status open_file(struct transaction *t, const struct read *read)
+{
+    struct value *value = read->entry->value;
+    int unopened = -1, fd;
+
+    if (!value->on_disk || value->fd >= 0)
+        return STATUS_OK;
+
+    enum status status = disk_open_tensor(&t->store->disk, read->entry->key, &fd);
+
+    if (status == STATUS_TENSOR_NOT_FOUND)
+        return set_aside(t, read);
+    /* A job may have finished loading it meanwhile, and will not close it again. */
+    if (status == STATUS_OK &&
+        (!value->on_disk || !atomic_compare_exchange_strong(&value->fd, &unopened, fd)))
+        close(fd);
+    return status;
+}
+
+/* Leaves read->value NULL if a writer must finish first. */
+static enum status hold(struct transaction *t, struct read *read)
+{
+    struct value *value = read->entry ? read->entry->value : NULL;
+
+    if (!value)
+        return name_not_found(t->scope, read->name);
+    if (value->on_disk && read->entry->claimed) /* its file may be newer than it is */
+        return STATUS_OK;
+    TRY(open_file(t, read));
+    if (value_hold(value))
+        read->value = value;
+    return STATUS_OK;
+}
+
+/* Holds every value that is read, or none. */
+static enum status take_snapshot(struct transaction *t, bool *taken)
+{
+    enum status status = STATUS_OK;
+    int held = 0;
+
+    while (held < t->read_count && (status = hold(t, &t->reads[held])) == STATUS_OK &&
+           t->reads[held].value)
+        held++;
+    *taken = held == t->read_count;
+    while (!*taken && held-- > 0) {
+        value_drop(t->reads[held].value);
+        t->reads[held].value = NULL;
+    }
+    return status;
+}
+
+static enum status begin(struct transaction *t, double deadline)
+{
+    bool updates = false, taken = false;
+
+    for (struct read *read = t->reads; read < t->reads + t->read_count; read++)
+        TRY(store_use(t->store, t->scope, read->name, false, &read->entry));
+    TRY(use_changed(t));
+    for (int i = 0; i < t->read_count && !updates; i++)
+        updates = changes(t, t->reads[i].entry);
+    for (;;) {
+        if (!updates || can_claim(t))
+            TRY(take_snapshot(t, &taken));
+        if (taken)
+            break;
+        TRY(wait_for_release(t->store, deadline));
+    }
+    if (updates)
+        set_claims(t, true);
+    return STATUS_OK;
+}
+
+enum status transaction_begin(struct transaction *t, double deadline)
+{
+    if (t->read_count + t->change_count == 0)
+        return STATUS_OK;
+    pthread_mutex_lock(&t->store->lock);
+
+    enum status status = begin(t, deadline);
+
+    pthread_mutex_unlock(&t->store->lock);
+    return status;
+}
+
+static int64_t bytes_of(const struct value *value)
+{
+    return value ? tensor_bytes(&value->tensor) : 0;
+}
+
+static enum status check_room(struct transaction *t)
+{
+    int64_t growth = -t->reserved;
+
+    for (const struct change *change = t->changes; change < t->changes + t->change_count; change++)
+        if (change->entry) {
+            growth += bytes_of(change->value) - bytes_of(change->entry->value);
+            t->owner = change->entry->owner;
+        }
+
+    struct owner *owner = t->owner;
+
+    if (!owner || growth <= 0)
+        return STATUS_OK;
+
+    if (growth > t->store->max_stored - owner->bytes)
+        return FAIL(STATUS_OUT_OF_MEMORY,
+                    "%" PRId64 " bytes are stored, and %" PRId64
+                    " more would pass the limit of %" PRId64 " (--max-stored); delete some",
+                    owner->bytes, growth, t->store->max_stored);
+    if (t->claimed) {
+        owner->bytes += growth;
+        t->reserved += growth;
+    }
+    return STATUS_OK;
+}
+
+static void unreserve(struct transaction *t)
+{
+    if (t->owner)
+        t->owner->bytes -= t->reserved;
+    t->reserved = 0;
+}
+
+enum status transaction_check_room(struct transaction *t)
+{
+    if (t->change_count == 0)
+        return STATUS_OK;
+    pthread_mutex_lock(&t->store->lock);
+
+    enum status status = check_room(t);
+
+    pthread_mutex_unlock(&t->store->lock);
+    return status;
+}
+
+/* A claimed entry changes only by its claimer, so these read it without the lock. */
+static bool writes_file(const struct change *change)
+{
+    return change->value && (change->has_policy ? change->policy : change->entry->policy).persist;
+}
+
+static bool touches_disk(const struct change *change)
+{
+    return change->entry && (writes_file(change) || change->entry->policy.persist);
+}
+
+bool transaction_is_certain(const struct transaction *t)
+{
+    return t->claimed && t->change_count == 1 && !touches_disk(t->changes);
+}
+
+static enum status stage_file(const struct disk *disk, const struct change *change)
+{
+    struct value *value = change->value;
+
+    pthread_mutex_lock(&value->transit);
+
+    struct value_reader reader = value_reader(value);
+    enum status status = disk_stage(disk, change->entry->key, &value->tensor,
+                                    (struct byte_source){value_read, &reader});
+
+    pthread_mutex_unlock(&value->transit);
+    return status;
+}
+
+/* All files are staged before any is installed, so a full disk changes nothing. */
+static enum status change_files(struct transaction *t)
+{
+    const struct disk *disk = &t->store->disk;
+    struct change *end = t->changes + t->change_count;
+    const char *landed = NULL;
+    enum status status = STATUS_OK;
+
+    for (struct change *change = t->changes; change < end && status == STATUS_OK; change++)
+        if (writes_file(change))
+            status = stage_file(disk, change);
+    for (struct change *change = t->changes; change < end; change++) {
+        if (!touches_disk(change))
+            continue;
+        if (status == STATUS_OK)
+            status = writes_file(change) ? disk_install(disk, change->entry->key)
+                                         : disk_remove(disk, change->entry->key);
+        change->landed = status == STATUS_OK;
+        if (change->landed)
+            landed = change->entry->key;
+        else
+            disk_discard(disk, change->entry->key);
+    }
+    return status == STATUS_OK && landed ? disk_flush(disk, landed) : status;
+}
+
+/* If the disk failed part of the way, names follow those of their files that did change. */
+static void publish(struct transaction *t, bool everything)
+{
+    for (struct change *change = t->changes; change < t->changes + t->change_count; change++) {
+        struct entry *entry = change->entry;
+
+        if (!entry || !(everything || change->landed))
+            continue;
+        change->existed = entry->value != NULL;
+        if (change->value)
+            value_hold(change->value);
+        store_set(entry, change->value, change->has_policy ? change->policy : entry->policy);
+    }
+    unreserve(t);
+}
+
+enum status transaction_commit(struct transaction *t, double deadline)
+{
+    if (t->change_count == 0)
+        return STATUS_OK;
+    pthread_mutex_lock(&t->store->lock);
+
+    enum status status = t->claimed ? STATUS_OK : claim(t, deadline);
+    if (status == STATUS_OK)
+        status = check_room(t);
+    pthread_mutex_unlock(&t->store->lock);
+    TRY(status);
+
+    status = change_files(t);
+    pthread_mutex_lock(&t->store->lock);
+    publish(t, status == STATUS_OK);
+    pthread_mutex_unlock(&t->store->lock);
+    return status;
+}
+
+enum status transaction_report_damage(struct transaction *t)
+{
+    pthread_mutex_lock(&t->store->lock);
+    for (const struct read *read = t->reads; read < t->reads + t->read_count; read++) {
+        if (!read->value->damaged)
+            continue;
+        if (read->entry->value == read->value)
+            set_aside(t, read);
+        else
+            name_not_found(t->scope, read->name);
+        break;
+    }
+    pthread_mutex_unlock(&t->store->lock);
+    return STATUS_TENSOR_NOT_FOUND;
+}
+
+void transaction_end(struct transaction *t)
+{
+    if (!t->store || t->read_count + t->change_count == 0)
+        return;
+    pthread_mutex_lock(&t->store->lock);
+    unreserve(t);
+    if (t->claimed) {
+        /* In case a job sealed the value and then failed. */
+        if (t->changes[0].entry && t->changes[0].entry->value)
+            value_unseal(t->changes[0].entry->value);
+        set_claims(t, false);
+        pthread_cond_broadcast(&t->store->released);
+    }
+    for (struct read *read = t->reads; read < t->reads + t->read_count; read++)
+        if (read->entry)
+            store_release(t->store, read->entry);
+    for (struct change *change = t->changes; change < t->changes + t->change_count; change++)
+        if (change->entry)
+            store_release(t->store, change->entry);
+    pthread_mutex_unlock(&t->store->lock);
+    t->store = NULL;
+}

@@ -1,0 +1,131 @@
+/* slice: a tile of a tensor, by NumPy's basic indexing written as text, such as "0:10,::2". */
+#include "core/util.h"
+#include "ops/op.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { X };
+enum { SLICE };
+enum { START, STOP, STEP };
+
+/* Far past any length, and small enough that sums and products with 1 do not overflow. */
+#define FARTHEST (INT64_C(1) << 60)
+
+struct index {
+    int colons; /* 0 for a single integer */
+    bool given[3];
+    int64_t value[3];
+};
+
+static bool parse_index(const char **text, struct index *index)
+{
+    *index = (struct index){.value[STEP] = 1};
+    for (;; index->colons++, ++*text) {
+        char *end;
+        int64_t value = strtoll(*text, &end, 10);
+
+        if (end > *text) {
+            index->given[index->colons] = true;
+            index->value[index->colons] = max_i64(-FARTHEST, min_i64(value, FARTHEST));
+        }
+        *text = end + strspn(end, " ");
+        if (**text != ':' || index->colons == STEP)
+            return (**text == ',' || !**text) && (index->colons || index->given[START]);
+    }
+}
+
+/* Python's rule: negative counts from the end, and what is still outside moves to the edge. */
+static int64_t bound(const struct index *index, int which, int64_t length)
+{
+    int64_t low = index->value[STEP] < 0 ? -1 : 0;
+    int64_t value = index->value[which];
+
+    if (!index->given[which])
+        return (which == START) == (index->value[STEP] > 0) ? low : low + length;
+    return max_i64(low, min_i64(value < 0 ? value + length : value, low + length));
+}
+
+/* Narrows one axis of `x`, adding it to `view` unless the index is an integer. */
+static enum status apply(const struct index *index, const struct tensor *x, int axis,
+                         struct tensor *view, int64_t *offset)
+{
+    int64_t length = x->shape[axis];
+    int64_t start = index->value[START], step = index->value[STEP];
+
+    if (step == 0)
+        return FAIL(STATUS_INVALID_ARGUMENT, "the slice has a step of 0 along axis %d", axis);
+    if (!index->colons && (start < -length || start >= length))
+        return FAIL(STATUS_SHAPE_MISMATCH, "index %" PRId64 " is outside axis %d of shape %s",
+                    start, axis, tensor_shape_text(x).text);
+
+    start = bound(index, START, length);
+    *offset += start * x->stride[axis];
+    if (index->colons) {
+        int64_t span = (bound(index, STOP, length) - start) * (step < 0 ? -1 : 1);
+        int64_t count = divide_up(max_i64(span, 0), llabs(step));
+
+        view->shape[view->rank] = count;
+        view->stride[view->rank++] = count > 1 ? step * x->stride[axis] : 0;
+    }
+    return STATUS_OK;
+}
+
+static enum status view_of(const struct call *call, struct tensor *view, int64_t *offset)
+{
+    const struct tensor *x = &call->in[X];
+    const char *text = call->param[SLICE].text;
+    bool more = true;
+
+    *view = (struct tensor){.dtype = x->dtype};
+    *offset = 0;
+    for (int axis = 0; axis < x->rank || more; axis++) {
+        struct index index = {.colons = 1, .value[STEP] = 1};
+
+        if (more && !parse_index(&text, &index))
+            return FAIL(STATUS_INVALID_ARGUMENT,
+                        "slice is \"%.60s\", and must be integers or start:stop:step ranges "
+                        "between commas, such as \"0:10,::2\"",
+                        call->param[SLICE].text);
+        if (axis == x->rank)
+            return FAIL(STATUS_SHAPE_MISMATCH, "slice \"%.60s\" has more axes than shape %s",
+                        call->param[SLICE].text, tensor_shape_text(x).text);
+        more = more && *text++ == ',';
+        TRY(apply(&index, x, axis, view, offset));
+    }
+    return STATUS_OK;
+}
+
+static enum status plan_slice(struct call *call)
+{
+    struct tensor view;
+    int64_t offset;
+
+    TRY(view_of(call, &view, &offset));
+    return tensor_init(&call->out[0], view.dtype, view.rank, view.shape);
+}
+
+static enum status run_slice(struct ctx *ctx, struct call *call)
+{
+    struct tensor view;
+    int64_t offset;
+
+    if (tensor_count(&call->out[0]) == 0)
+        return STATUS_OK;
+    TRY(view_of(call, &view, &offset));
+    view.data = tensor_at(&call->in[X], offset);
+    return ctx_copy(ctx, &call->out[0], &view, false);
+}
+
+const struct op op_slice = {
+    .name = "slice",
+    .inputs = {[X] = {.name = "x"}},
+    .params = {[SLICE] = {"slice", PARAM_TEXT,
+                          "A tile, as NumPy indexes: integers and ranges, such as 0:10,::2",
+                          .no_default = true}},
+    .outputs = {{.name = "result"}},
+    .plan = plan_slice,
+    .run = run_slice,
+    .keeps_types = true,
+};

@@ -1,0 +1,131 @@
+/* A tensor with a tile written into it, or with rows added. Both may work in place. */
+#include "ops/op.h"
+
+enum { X, TILE };
+enum { AT };
+
+/* The tile with as many axes as x: a vector is one row. */
+static enum status tile_of(const struct call *call, struct tensor *tile)
+{
+    const struct tensor *x = &call->in[X];
+
+    *tile = call->in[TILE];
+    if (dtype_is_complex(tile->dtype) && !dtype_is_complex(x->dtype))
+        return FAIL(STATUS_INVALID_ARGUMENT,
+                    "the body is %s, and the stored %s would drop its imaginary part",
+                    dtype_names[tile->dtype], dtype_names[x->dtype]);
+    if (tile->rank > x->rank)
+        return FAIL(STATUS_SHAPE_MISMATCH, "the body %s has more axes than the stored %s",
+                    tensor_shape_text(tile).text, tensor_shape_text(x).text);
+    while (tile->rank < x->rank)
+        *tile = tensor_with_axis(tile, 0);
+    return STATUS_OK;
+}
+
+/* Copies a tensor into the part of the result that starts at `corner`. */
+static enum status copy_in(struct ctx *ctx, const struct call *call, const struct tensor *part,
+                           const int64_t *corner)
+{
+    struct tensor window = call->out[0];
+    int64_t offset = 0;
+
+    if (tensor_count(part) == 0)
+        return STATUS_OK;
+    for (int axis = 0; axis < window.rank; axis++) {
+        window.shape[axis] = part->shape[axis];
+        offset += corner[axis] * window.stride[axis];
+    }
+    window.data = tensor_at(&window, offset);
+    return ctx_copy(ctx, &window, part, false);
+}
+
+static enum status combine(struct ctx *ctx, const struct call *call, const int64_t *corner)
+{
+    struct tensor tile;
+
+    TRY(tile_of(call, &tile));
+    if (call->out[0].data != call->in[X].data)
+        TRY(copy_in(ctx, call, &call->in[X], (int64_t[MAX_RANK]){0}));
+    return copy_in(ctx, call, &tile, corner);
+}
+
+static void find_corner(const struct call *call, int64_t corner[MAX_RANK])
+{
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        corner[axis] = param_along(&call->param[AT], axis, 0);
+}
+
+static enum status plan_write(struct call *call)
+{
+    const struct param_value *at = &call->param[AT];
+    const struct tensor *x = &call->in[X];
+    int64_t corner[MAX_RANK];
+    struct tensor tile;
+
+    TRY(tile_of(call, &tile));
+    if (at->given && (at->axes ? at->axes : 1) != x->rank)
+        return FAIL(STATUS_SHAPE_MISMATCH, "at needs one index for each axis of the stored %s",
+                    tensor_shape_text(x).text);
+    find_corner(call, corner);
+    for (int axis = 0; axis < x->rank; axis++)
+        if (corner[axis] > x->shape[axis] - tile.shape[axis])
+            return FAIL(STATUS_SHAPE_MISMATCH,
+                        "a tile %s at %s reaches outside the stored %s; append=true adds rows",
+                        tensor_shape_text(&tile).text, shape_text(x->rank, corner).text,
+                        tensor_shape_text(x).text);
+    return tensor_init(&call->out[0], x->dtype, x->rank, x->shape);
+}
+
+static enum status run_write(struct ctx *ctx, struct call *call)
+{
+    int64_t corner[MAX_RANK];
+
+    find_corner(call, corner);
+    return combine(ctx, call, corner);
+}
+
+const struct op op_write_tile = {
+    .name = "a tile write",
+    .inputs = {[X] = {.name = "x"}, [TILE] = {.name = "tile"}},
+    .params = {[AT] = {"at", PARAM_PER_AXIS,
+                       "The tile's first corner, an index for each axis; by default all 0",
+                       .max = INT64_C(1) << 52, .no_default = true}},
+    .outputs = {{.name = "result"}},
+    .plan = plan_write,
+    .run = run_write,
+    .keeps_types = true,
+    .may_overwrite = true,
+};
+
+static enum status plan_append(struct call *call)
+{
+    struct tensor longer = call->in[X];
+    struct tensor rows;
+    bool fits = longer.rank > 0;
+
+    TRY(tile_of(call, &rows));
+    for (int axis = 1; axis < longer.rank; axis++)
+        fits &= rows.shape[axis] == longer.shape[axis];
+    if (!fits)
+        return FAIL(
+            STATUS_SHAPE_MISMATCH,
+            "the body %s is not rows of the stored %s: all axes but the first must be equal",
+            tensor_shape_text(&call->in[TILE]).text, tensor_shape_text(&longer).text);
+    longer.shape[0] += rows.shape[0];
+    return tensor_init(&call->out[0], longer.dtype, longer.rank, longer.shape);
+}
+
+static enum status run_append(struct ctx *ctx, struct call *call)
+{
+    return combine(ctx, call, (int64_t[MAX_RANK]){call->in[X].shape[0]});
+}
+
+const struct op op_append_rows = {
+    .name = "an append",
+    .inputs = {[X] = {.name = "x"}, [TILE] = {.name = "rows"}},
+    .outputs = {{.name = "result"}},
+    .plan = plan_append,
+    .run = run_append,
+    .keeps_types = true,
+    .may_overwrite = true,
+};
