@@ -92,19 +92,26 @@ static int64_t place_among(const char *name, const char *const *names)
     return -1;
 }
 
-enum status field_known(const char *kind, const char *name, const char *const *known)
+void field_record_unknown(const char *kind, const char *name, const char *const *known)
 {
     const char *nearest = known[0];
 
-    if (place_among(name, known) >= 0)
-        return STATUS_OK;
-    if (!nearest)
-        return FAIL(STATUS_INVALID_ARGUMENT, "unknown %s '%.64s'; none is taken here", kind, name);
+    if (!nearest) {
+        error_record(STATUS_INVALID_ARGUMENT, NULL, "unknown %s '%.64s'; none is taken here", kind,
+                     name);
+        return;
+    }
     for (int i = 1; known[i]; i++)
         if (distance(name, known[i]) < distance(name, nearest))
             nearest = known[i];
-    return FAIL(STATUS_INVALID_ARGUMENT, "unknown %s '%.64s'; did you mean '%s'? Known here: %s",
-                kind, name, nearest, join(known).text);
+    error_record(STATUS_INVALID_ARGUMENT, NULL,
+                 "unknown %s '%.64s'; did you mean '%s'? Known here: %s", kind, name, nearest,
+                 join(known).text);
+}
+
+enum status field_known(const char *kind, const char *name, const char *const *known)
+{
+    return place_among(name, known) >= 0 ? STATUS_OK : field_unknown(kind, name, known);
 }
 
 enum status fields_known(json_t *object, const char *const *known)
@@ -183,4 +190,15 @@ enum status field_choice(json_t *value, const char *name, const char *const *cho
         return STATUS_OK;
     return FAIL(STATUS_INVALID_ARGUMENT, "%s is %s, and must be one of: %s", name,
                 field_text(value).text, join(choices).text);
+}
+
+enum status field_string(json_t *value, const char *name, const char **text)
+{
+    value = field_unboxed(value);
+    *text = json_string_value(value);
+    /* The scanner's marks are strings that hold a NUL. */
+    if (*text && strlen(*text) == json_string_length(value))
+        return STATUS_OK;
+    return FAIL(STATUS_INVALID_ARGUMENT, "%s is %s, and must be a string", name,
+                field_text(value).text);
 }

@@ -22,7 +22,17 @@ struct value_text {
 
 struct value_text field_text(const json_t *value);
 
-/* Fails for a name that is not among `known` (which ends with NULL), suggesting the nearest. */
+void field_record_unknown(const char *kind, const char *name, const char *const *known);
+
+/* Fails, saying which of `known` (which ends with NULL) is nearest to a name. */
+static inline enum status field_unknown(const char *kind, const char *name,
+                                        const char *const *known)
+{
+    field_record_unknown(kind, name, known);
+    return STATUS_INVALID_ARGUMENT;
+}
+
+/* Fails for a name that is not among `known`. */
 enum status field_known(const char *kind, const char *name, const char *const *known);
 
 /* The same for every key of an object. */
@@ -40,3 +50,6 @@ enum status field_integer(json_t *value, const char *name, int64_t min, int64_t 
 /* Gives the place of a string among `choices`, which ends with NULL. */
 enum status field_choice(json_t *value, const char *name, const char *const *choices,
                          int64_t *place);
+
+/* The text belongs to the value. */
+enum status field_string(json_t *value, const char *name, const char **text);

@@ -22,6 +22,26 @@ enum status lists_shape(const json_t *data, enum dtype dtype, struct tensor *ten
     return tensor_init(tensor, dtype, rank, shape);
 }
 
+static bool holds_only(const json_t *data, enum dtype dtype)
+{
+    wide_int number;
+
+    if (!json_is_array(data))
+        return !json_is_real(data) && field_whole_number(data, &number) &&
+               number >= dtype_lowest(dtype) && number <= dtype_highest(dtype);
+    for (size_t i = 0; i < json_array_size(data); i++)
+        if (!holds_only(json_array_get(data, i), dtype))
+            return false;
+    return true;
+}
+
+enum dtype lists_exact_type(const json_t *data)
+{
+    if (holds_only(data, DTYPE_INT64))
+        return DTYPE_INT64;
+    return holds_only(data, DTYPE_UINT64) ? DTYPE_UINT64 : DTYPE_FLOAT64;
+}
+
 static enum status read_real(const json_t *value, double *number)
 {
     if (field_number(value, number))

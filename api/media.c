@@ -17,8 +17,8 @@ static bool names_type(const char *item, const char *type)
 enum status media_check_body(const char *content_type, const char *content_encoding)
 {
     /* Any other type is read as JSON, because `curl -d` declares a form. */
-    static const char *const others[] = {"application/x-linalgd", "multipart/form-data",
-                                         "application/x-npy", "text/x-matrix-market"};
+    static const char *const others[] = {"multipart/form-data", "application/x-npy",
+                                         "text/x-matrix-market"};
 
     if (content_encoding && *content_encoding && !names_type(content_encoding, "identity"))
         return FAIL(STATUS_UNSUPPORTED_MEDIA_TYPE,
@@ -27,8 +27,14 @@ enum status media_check_body(const char *content_type, const char *content_encod
     for (int i = 0; content_type && i < COUNT_OF(others); i++)
         if (names_type(content_type, others[i]))
             return FAIL(STATUS_UNSUPPORTED_MEDIA_TYPE,
-                        "this route does not take %s; send " MEDIA_JSON, others[i]);
+                        "this route does not take %s; send " MEDIA_JSON " or " MEDIA_FRAME,
+                        others[i]);
     return STATUS_OK;
+}
+
+bool media_is_frame(const char *content_type)
+{
+    return content_type && names_type(content_type, MEDIA_FRAME);
 }
 
 static const char *next_item(const char *item)
@@ -54,15 +60,32 @@ static double quality_of(const char *accept, const char *range)
     return -1;
 }
 
-enum status media_check_accept(const char *accept)
+/* A type that is named beats one that only a wildcard matches at the same quality. */
+static double preference(const char *accept, const char *type)
 {
-    static const char *const ranges[] = {MEDIA_JSON, "application/*", "*/*"};
-    double quality = accept && *accept ? -1 : 1;
+    const char *ranges[] = {type, "application/*", "*/*"};
 
-    for (int i = 0; i < COUNT_OF(ranges) && quality < 0; i++)
-        quality = quality_of(accept, ranges[i]);
-    if (quality > 0)
+    for (int i = 0; i < COUNT_OF(ranges); i++) {
+        double quality = quality_of(accept, ranges[i]);
+
+        if (quality >= 0)
+            return i == 0 ? quality * 1.0001 : quality;
+    }
+    return 0;
+}
+
+enum status media_choose_reply(const char *accept, bool *framed)
+{
+    if (!accept || !*accept)
         return STATUS_OK;
-    return FAIL(STATUS_NOT_ACCEPTABLE, "Accept is '%.80s', and this route answers in " MEDIA_JSON,
-                accept);
+
+    double json = preference(accept, MEDIA_JSON), frame = preference(accept, MEDIA_FRAME);
+
+    if (json == 0 && frame == 0)
+        return FAIL(STATUS_NOT_ACCEPTABLE,
+                    "Accept is '%.80s', and this route answers in " MEDIA_JSON " or " MEDIA_FRAME,
+                    accept);
+    if (json != frame)
+        *framed = frame > json;
+    return STATUS_OK;
 }

@@ -1,6 +1,6 @@
 /* GET /metrics, in Prometheus's text format. Every label's value is one of our own constants. */
 #include "api/request.h"
-#include "core/util.h"
+#include "engine/residence.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -65,14 +65,19 @@ static void write_requests(FILE *out, const struct counts *counts)
                  counts->bytes_sent);
 }
 
-static void write_host(FILE *out, struct host *host)
+static void write_host(FILE *out, struct engine *engine)
 {
+    struct host *host = &engine->host;
     struct pool_usage pinned = pool_usage(&host->pinned);
 
     write_single(out, (struct family){"host_memory_limit_bytes", "gauge", "The host budget."},
                  host->limit);
     write_single(out, (struct family){"host_memory_used_bytes", "gauge", "Host memory in use."},
                  host->used);
+    write_single(out,
+                 (struct family){"host_memory_stored_bytes", "gauge",
+                                 "Evicted tensors, and the records of all."},
+                 engine->store.values.account.bytes);
     write_single(out,
                  (struct family){"host_memory_cached_bytes", "gauge", "Buffers kept for reuse."},
                  pinned.cached + pool_usage(&host->pageable).cached);
@@ -87,14 +92,15 @@ struct reading {
     double value;
 };
 
-enum { READINGS = 13 };
+enum { READINGS = 17 };
 
 struct readings {
     struct reading of[READINGS];
 };
 
-static struct readings read_device(const struct engine *engine, struct device *device, int busy)
+static struct readings read_device(struct engine *engine, struct device *device, int busy)
 {
+    struct residence_usage stored = residence_usage(&engine->store.values, device);
     struct pool_usage usage = pool_usage(&device->memory);
     struct device_sensors sensors = engine->backend->sense(device->ordinal);
 
@@ -102,12 +108,20 @@ static struct readings read_device(const struct engine *engine, struct device *d
         {{"contexts", "gauge", "Contexts in the pool."}, (double)engine->config.contexts},
         {{"contexts_busy", "gauge", "Contexts that are running a job."}, busy},
         {{"device_memory_limit_bytes", "gauge", "The device's budget."}, (double)usage.limit},
-        {{"device_memory_used_bytes", "gauge", "Live tensors and scratch."}, (double)usage.used},
+        {{"device_memory_used_bytes", "gauge", "Tensors, factorisations and scratch."},
+         (double)usage.used},
+        {{"device_memory_stored_bytes", "gauge", "Stored tensors."}, (double)stored.tensor_bytes},
+        {{"device_memory_factorization_bytes", "gauge", "Kept factorisations."},
+         (double)stored.memo_bytes},
         {{"device_memory_cached_bytes", "gauge", "Blocks kept for reuse."}, (double)usage.cached},
         {{"device_memory_peak_bytes", "gauge", "The most used at once."}, (double)usage.peak},
         {{"device_allocations_total", "counter", "Blocks handed out."}, (double)usage.allocations},
         {{"device_reuses_total", "counter", "Blocks handed out from the cache."},
          (double)usage.reuses},
+        {{"device_evictions_total", "counter", "Stored tensors moved off to make room."},
+         (double)stored.evictions},
+        {{"from_peers_bytes_total", "counter", "Tensors copied straight from other devices."},
+         (double)device->bytes_from_peers},
         {{"to_device_bytes_total", "counter", "Tensors copied to the device."},
          (double)device->bytes_to_device},
         {{"to_host_bytes_total", "counter", "Tensors copied from the device."},
@@ -156,7 +170,7 @@ enum status handle_metrics(struct request *request)
     free(counts);
     write_single(out, (struct family){"queue_depth", "gauge", "Requests waiting for a context."},
                  load.waiting);
-    write_host(out, &engine->host);
+    write_host(out, engine);
     write_devices(out, engine, &load);
     return reply_close(&request->reply);
 }

@@ -1,6 +1,7 @@
 /* The routes that describe the running service in JSON: health, readiness, devices, statistics. */
 #include "api/build.h"
 #include "api/request.h"
+#include "engine/residence.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -79,41 +80,48 @@ static json_t *with_reading(json_t *object, const char *name, double reading)
     return isnan(reading) ? object : with_member(object, name, json_real(reading));
 }
 
-static json_t *memory_json(struct device *device)
+static json_t *memory_json(struct engine *engine, struct device *device)
 {
+    struct residence_usage stored = residence_usage(&engine->store.values, device);
     struct pool_usage usage = pool_usage(&device->memory);
     json_t *json = json_object();
 
     json = with_count(json, "limit_bytes", usage.limit);
     json = with_count(json, "used_bytes", usage.used);
+    json = with_count(json, "stored_bytes", stored.tensor_bytes);
+    json = with_count(json, "factorization_bytes", stored.memo_bytes);
     json = with_count(json, "cached_bytes", usage.cached);
     json = with_count(json, "peak_bytes", usage.peak);
     json = with_count(json, "available_bytes", usage.limit - usage.used);
     json = with_count(json, "allocations", usage.allocations);
-    return with_count(json, "reuses", usage.reuses);
+    json = with_count(json, "reuses", usage.reuses);
+    return with_count(json, "evictions", stored.evictions);
 }
 
-static json_t *device_stats(const struct engine *engine, struct device *device, int busy)
+static json_t *device_stats(struct engine *engine, struct device *device, int busy)
 {
     struct device_sensors sensors = engine->backend->sense(device->ordinal);
     json_t *json =
-        json_pack("{s:i, s:o, s:{s:i, s:i}, s:{s:I, s:I}}", "id", device->id, "memory",
-                  memory_json(device), "contexts", "total", (int)engine->config.contexts, "busy",
-                  busy, "transfers", "to_device_bytes", (json_int_t)device->bytes_to_device,
-                  "to_host_bytes", (json_int_t)device->bytes_to_host);
+        json_pack("{s:i, s:o, s:{s:i, s:i}, s:{s:I, s:I, s:I}}", "id", device->id, "memory",
+                  memory_json(engine, device), "contexts", "total", (int)engine->config.contexts,
+                  "busy", busy, "transfers", "to_device_bytes", (json_int_t)device->bytes_to_device,
+                  "to_host_bytes", (json_int_t)device->bytes_to_host, "from_peers_bytes",
+                  (json_int_t)device->bytes_from_peers);
 
     json = with_reading(json, "utilization_percent", sensors.utilization_percent);
     json = with_reading(json, "temperature_celsius", sensors.temperature_celsius);
     return with_reading(json, "power_watts", sensors.power_watts);
 }
 
-static json_t *host_stats(struct host *host)
+static json_t *host_stats(struct engine *engine)
 {
+    struct host *host = &engine->host;
     struct pool_usage pinned = pool_usage(&host->pinned);
     json_t *json = json_object();
 
     json = with_count(json, "limit_bytes", host->limit);
     json = with_count(json, "used_bytes", host->used);
+    json = with_count(json, "stored_bytes", engine->store.values.account.bytes);
     json = with_count(json, "cached_bytes", pinned.cached + pool_usage(&host->pageable).cached);
     json = with_count(json, "pinned_limit_bytes", pinned.limit);
     return with_count(json, "pinned_bytes", pinned.used + pinned.cached);
@@ -150,6 +158,6 @@ enum status handle_stats(struct request *request)
         devices = with_item(devices, device_stats(engine, &engine->devices[id], load.busy[id]));
     return reply_json(&request->reply, 200, MEDIA_JSON,
                       json_pack("{s:o, s:o, s:{s:i, s:i}, s:o}", "devices", devices, "host",
-                                host_stats(&engine->host), "queue", "depth", load.waiting, "limit",
+                                host_stats(engine), "queue", "depth", load.waiting, "limit",
                                 engine->queue.limit, "operations", operation_stats(engine)));
 }

@@ -3,6 +3,8 @@
 #include "api/problem.h"
 #include "api/run.h"
 
+#include <string.h>
+
 /* schemas.json, which the build turns into a string. */
 extern const char openapi_schemas[];
 
@@ -49,6 +51,11 @@ static json_t *type_schema(const struct param *param)
         return json_pack("{s:s}", "type", "boolean");
     case PARAM_INTEGER:
         return integer_schema(param);
+    case PARAM_SECONDS:
+        return json_pack("{s:s, s:i, s:I}", "type", "number", "exclusiveMinimum", 0, "maximum",
+                         (json_int_t)param->max);
+    case PARAM_TEXT:
+        return json_pack("{s:s}", "type", "string");
     case PARAM_SCALAR:
         return either(json_pack("{s:s}", "type", "number"),
                       list_schema(json_pack("{s:s}", "type", "number"), 2, 2));
@@ -85,16 +92,29 @@ static json_t *described(json_t *schema, const char *description)
     return with_member(schema, "description", json_string(description));
 }
 
+static json_t *param_schema(const struct param *param)
+{
+    json_t *schema = described(type_schema(param), param->doc);
+
+    return param->no_default ? schema : with_member(schema, "default", default_json(param));
+}
+
 static json_t *with_params(json_t *properties, const struct param *params, int count)
 {
-    for (const struct param *param = params; param < params + count; param++) {
-        json_t *schema = described(type_schema(param), param->doc);
-
-        if (!param->no_default)
-            schema = with_member(schema, "default", default_json(param));
-        properties = with_member(properties, param->name, schema);
-    }
+    for (const struct param *param = params; param < params + count; param++)
+        properties = with_member(properties, param->name, param_schema(param));
     return properties;
+}
+
+static json_t *with_common(json_t *properties)
+{
+    return with_member(with_params(properties, common_params, COMMON_COUNT), "store",
+                       reference("Store"));
+}
+
+static json_t *closed(json_t *object_schema)
+{
+    return with_member(object_schema, "additionalProperties", json_false());
 }
 
 /* An object with these tensors, to which the caller has added any other properties. */
@@ -119,37 +139,127 @@ static json_t *content(const char *media_type, json_t *schema)
     return json_pack("{s:{s:o}}", media_type, "schema", schema);
 }
 
-static json_t *responses(json_t *success)
+static json_t *or_framed(json_t *forms)
 {
-    return json_pack("{s:{s:s, s:o}, s:{s:s, s:o}}", "200", "description", "Success", "content",
-                     success, "default", "description", "An error", "content",
-                     content(MEDIA_PROBLEM, reference("Problem")));
+    return with_members(forms, content(MEDIA_FRAME, reference("Frame")));
+}
+
+static json_t *response(const char *description, json_t *forms)
+{
+    return json_pack("{s:s, s:o}", "description", description, "content", forms);
+}
+
+static json_t *responses(const char *status, json_t *success)
+{
+    return json_pack("{s:o, s:o}", status, success, "default",
+                     response("An error", content(MEDIA_PROBLEM, reference("Problem"))));
+}
+
+static json_t *request_body(json_t *forms)
+{
+    return json_pack("{s:b, s:o}", "required", true, "content", or_framed(forms));
+}
+
+static json_t *parameter(const char *place, const char *name, json_t *schema)
+{
+    return json_pack("{s:s, s:s, s:b, s:b, s:o}", "name", name, "in", place, "required",
+                     strcmp(place, "path") == 0, "explode", false, "schema", schema);
+}
+
+static json_t *namespace_parameters(void)
+{
+    return with_item(json_array(), parameter("header", "Linalgd-Namespace", reference("Name")));
+}
+
+static json_t *inputs_schema(const struct op *op, const char *tensor_schema, json_t *others)
+{
+    return closed(object_schema(
+        op->inputs, op_input_count(op), tensor_schema,
+        with_members(with_params(json_object(), op->params, op_param_count(op)), others)));
 }
 
 static json_t *operation_json(const struct op *op)
 {
-    json_t *params = with_params(with_params(json_object(), op->params, op_param_count(op)),
-                                 common_params, COMMON_COUNT);
-    json_t *body = with_member(object_schema(op->inputs, op_input_count(op), "Tensor", params),
-                               "additionalProperties", json_false());
+    json_t *body = json_pack("{s:{s:o, s:o}}", MEDIA_JSON, "schema",
+                             inputs_schema(op, "Tensor", with_common(json_object())), "example",
+                             json_loads(op->example, 0, NULL));
     json_t *reply = object_schema(op->outputs, op_output_count(op), "Output",
                                   json_pack("{s:o}", "meta", reference("Meta")));
 
-    return json_pack("{s:s, s:s, s:s, s:{s:b, s:{s:{s:o, s:o}}}, s:o, s:o}", "operationId",
-                     op->name, "summary", op->summary, "description",
-                     "Any field that is not a tensor may be given in the query string instead.",
-                     "requestBody", "required", true, "content", MEDIA_JSON, "schema", body,
-                     "example", json_loads(op->example, 0, NULL), "responses",
-                     responses(content(MEDIA_JSON, reply)), "x-example-result",
-                     json_loads(op->example_result, JSON_DECODE_ANY, NULL));
+    return json_pack(
+        "{s:s, s:s, s:s, s:o, s:o, s:o, s:o}", "operationId", op->name, "summary", op->summary,
+        "description", "Any field that is not a tensor may be given in the query string instead.",
+        "parameters", namespace_parameters(), "requestBody", request_body(body), "responses",
+        responses("200", response("Success", or_framed(content(MEDIA_JSON, reply)))),
+        "x-example-result", json_loads(op->example_result, JSON_DECODE_ANY, NULL));
+}
+
+static json_t *with_query(json_t *parameters, const struct param *param)
+{
+    return with_item(parameters, parameter("query", param->name, param_schema(param)));
+}
+
+static json_t *route_parameters(const struct route *route)
+{
+    json_t *parameters = route->does_work ? namespace_parameters() : json_array();
+
+    if (strstr(route->path, TENSOR_NAME))
+        parameters = with_item(parameters, parameter("path", "name", reference("Name")));
+    for (int i = 0; i < MAX_ROUTE_PARAMS && route->params[i]; i++)
+        parameters = with_query(parameters, route->params[i]);
+    for (int i = 0; i < COMMON_COUNT && route->takes_common_params; i++)
+        parameters = with_query(parameters, &common_params[i]);
+    return parameters;
+}
+
+static json_t *route_response(const struct route *route, const char *description)
+{
+    json_t *forms =
+        content(route->reply_type ? route->reply_type : MEDIA_JSON, reference(route->reply_schema));
+
+    return response(description, route->does_work ? or_framed(forms) : forms);
 }
 
 static json_t *route_json(const struct route *route)
 {
-    return json_pack("{s:s, s:s, s:o}", "operationId", route->name, "summary", route->summary,
-                     "responses",
-                     responses(content(route->reply_type ? route->reply_type : MEDIA_JSON,
-                                       reference(route->reply_schema))));
+    json_t *answers = route->reply_schema
+                          ? responses("200", route_response(route, "Success"))
+                          : responses("204", json_pack("{s:s}", "description", "Done"));
+
+    if (route->may_create)
+        answers = with_member(answers, "201", route_response(route, "The name is new"));
+
+    json_t *json =
+        json_pack("{s:s, s:s, s:o, s:o}", "operationId", route->name, "summary", route->summary,
+                  "parameters", route_parameters(route), "responses", answers);
+
+    if (!route->body_schema)
+        return json;
+    return with_member(json, "requestBody",
+                       request_body(content(MEDIA_JSON, reference(route->body_schema))));
+}
+
+static json_t *program_schema(void)
+{
+    json_t *steps = json_array();
+
+    for (const struct op *const *op = op_registry; *op; op++) {
+        json_t *own =
+            json_pack("{s:{s:s}, s:{s:s}}", "op", "const", (*op)->name, "as", "type", "string");
+
+        steps =
+            with_item(steps, inputs_schema(*op, "Operand",
+                                           with_params(own, &common_params[COMMON_PRECISION], 1)));
+    }
+
+    json_t *parts =
+        json_pack("{s:{s:s, s:o}, s:{s:s, s:{s:o, s:[s]}}, s:{s:s, s:o}}", "inputs", "type",
+                  "object", "additionalProperties", reference("Tensor"), "steps", "type", "array",
+                  "items", "anyOf", steps, "required", "op", "outputs", "type", "object",
+                  "additionalProperties", reference("Variable"));
+
+    return closed(json_pack("{s:s, s:o, s:[s]}", "type", "object", "properties", with_common(parts),
+                            "required", "outputs"));
 }
 
 static json_t *with_path(json_t *paths, const char *path, const char *method, json_t *operation)
@@ -181,11 +291,12 @@ static json_t *schemas_json(void)
     json_t *schemas = json_loads(openapi_schemas, 0, NULL);
     json_t *codes = json_array();
 
-    for (int status = STATUS_OK + 1; status < STATUS_COUNT; status++)
+    for (int status = STATUS_OK + 1; status <= STATUS_OUT_OF_MEMORY; status++)
         codes = with_item(codes, json_string(problem_kinds[status].code));
     /* Examples rather than an enum: clients must cope with codes that they do not know. */
     schemas =
         with_member(schemas, "Code", json_pack("{s:s, s:o}", "type", "string", "examples", codes));
+    schemas = with_member(schemas, "Program", program_schema());
     return with_member(schemas, "DType", choice_schema(dtype_names));
 }
 

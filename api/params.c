@@ -19,6 +19,24 @@ void names_add_params(struct names *names, const struct param *params, int count
         names_add(names, params[i].name);
 }
 
+void names_add_inputs(struct names *names, const struct op *op)
+{
+    for (int i = 0; i < op_input_count(op); i++)
+        names_add(names, op->inputs[i].name);
+}
+
+static enum status read_seconds(const struct param *param, json_t *json, struct param_value *value)
+{
+    double *seconds = &value->scalar.re;
+
+    json = field_unboxed(json);
+    if (field_number(json, seconds) && *seconds > 0 && *seconds <= (double)param->max)
+        return STATUS_OK;
+    return FAIL(STATUS_INVALID_ARGUMENT,
+                "%s is %s, and must be a number of seconds above 0 and up to %lld", param->name,
+                field_text(json).text, (long long)param->max);
+}
+
 static enum status read_bool(const struct param *param, json_t *json, struct param_value *value)
 {
     json = field_unboxed(json);
@@ -47,16 +65,13 @@ static enum status read_scalar(const struct param *param, json_t *json, struct p
     return STATUS_OK;
 }
 
-static enum status read_axis(const struct param *param, json_t *json, int32_t pair[2])
+static enum status read_axis(const struct param *param, json_t *json, int64_t pair[2])
 {
     bool paired = param->type == PARAM_PADDING && json_array_size(json) == 2;
-    int64_t integer;
 
-    for (int side = 0; side < 2; side++) {
+    for (int side = 0; side < 2; side++)
         TRY(field_integer(paired ? json_array_get(json, side) : json, param->name, param->min,
-                          param->max, &integer));
-        pair[side] = (int32_t)integer;
-    }
+                          param->max, &pair[side]));
     return STATUS_OK;
 }
 
@@ -86,6 +101,10 @@ static enum status read_value(const struct param *param, json_t *json, struct pa
         return read_bool(param, json, value);
     case PARAM_INTEGER:
         return field_integer(json, param->name, param->min, param->max, &value->integer);
+    case PARAM_SECONDS:
+        return read_seconds(param, json, value);
+    case PARAM_TEXT:
+        return field_string(json, param->name, &value->text);
     case PARAM_SCALAR:
         return read_scalar(param, json, value);
     case PARAM_CHOICE:
@@ -117,6 +136,12 @@ static json_t *query_json(const struct param *param, const char *text)
 static enum status read_from_query(const struct param *param, const char *text,
                                    struct param_value *value)
 {
+    if (param->type == PARAM_TEXT) {
+        value->given = true;
+        value->text = text;
+        return STATUS_OK;
+    }
+
     json_t *json = query_json(param, text);
 
     TRY(error_unless_allocated(json));

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "api/api.h"
-#include "ops/param.h"
+#include "ops/op.h"
 
 #include <jansson.h>
 
@@ -18,6 +18,7 @@ struct names {
 };
 
 void names_add(struct names *names, const char *name);
+void names_add_inputs(struct names *names, const struct op *op);
 void names_add_params(struct names *names, const struct param *params, int count);
 
 /* Fails for a query parameter that is unknown or repeated. */

@@ -1,5 +1,7 @@
 #include "api/problem.h"
 
+#include "api/build.h"
+
 #include <string.h>
 
 const struct problem_kind problem_kinds[STATUS_COUNT] = {
@@ -7,6 +9,7 @@ const struct problem_kind problem_kinds[STATUS_COUNT] = {
     [STATUS_INVALID_ARGUMENT] = {400, "invalid_argument", "A field is unknown, missing or wrong"},
     [STATUS_SHAPE_MISMATCH] = {400, "shape_mismatch", "The shapes do not fit"},
     [STATUS_NOT_FOUND] = {404, "not_found", "There is no such route"},
+    [STATUS_TENSOR_NOT_FOUND] = {404, "tensor_not_found", "There is no such stored tensor"},
     [STATUS_METHOD_NOT_ALLOWED] = {405, "method_not_allowed", "The route takes another method"},
     [STATUS_NOT_ACCEPTABLE] = {406, "not_acceptable", "No acceptable form of reply exists"},
     [STATUS_TOO_LARGE] = {413, "too_large", "The request is past a limit"},
@@ -23,7 +26,8 @@ const struct problem_kind problem_kinds[STATUS_COUNT] = {
     [STATUS_OVERLOADED] = {503, "overloaded", "The server is full"},
     [STATUS_NOT_READY] = {503, "not_ready", "The server is not taking work"},
     [STATUS_DEADLINE_EXCEEDED] = {504, "deadline_exceeded", "The deadline passed"},
-    [STATUS_OUT_OF_MEMORY] = {507, "out_of_memory", "There is no room"},
+    [STATUS_OUT_OF_MEMORY] = {507, "out_of_memory", "Stored tensors leave no room"},
+    [STATUS_DEVICE_FULL] = {503, "overloaded", "The server is full"},
 };
 
 /* Messages quote the client's bytes, cut anywhere, and JSON must be UTF-8. */
@@ -48,6 +52,10 @@ enum status problem_reply(struct reply *reply, const struct error *error)
                   "title", kind->title, "detail", quoting_string(text.detail), "pointer",
                   text.pointer[0] ? quoting_string(text.pointer) : NULL);
 
+    if (error->ref[0])
+        problem = with_member(problem, "ref", json_string(error->ref));
+    if (error->has_step)
+        problem = with_member(problem, "step", json_integer(error->step));
     TRY(reply_json(reply, kind->http_status, MEDIA_PROBLEM, problem));
     if (kind->http_status == 503)
         reply_header(reply, "Retry-After", "1");

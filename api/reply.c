@@ -1,5 +1,6 @@
 #include "api/reply.h"
 
+#include "api/frame.h"
 #include "core/util.h"
 
 #include <stdio_ext.h>
@@ -10,10 +11,16 @@ enum status reply_open(struct reply *reply, int status, const char *media_type)
 {
     reply_release(reply);
     reply->head.status = status;
-    reply_header(reply, "Content-Type", media_type);
+    if (media_type) {
+        reply_header(reply, "Content-Type", media_type);
+        reply->is_json = strstr(media_type, "json") != NULL;
+        reply->framed = strcmp(media_type, MEDIA_FRAME) == 0;
+    }
     reply->out = open_memstream(&reply->text, &reply->text_size);
     TRY(error_unless_allocated(reply->out));
     __fsetlocking(reply->out, FSETLOCKING_BYCALLER);
+    if (reply->framed)
+        fprintf(reply->out, "%*s", FRAME_PREFIX, "");
     return STATUS_OK;
 }
 
@@ -30,21 +37,62 @@ enum status reply_splice(struct reply *reply, struct job *job, const struct rope
     struct splice *splice;
 
     TRY(job_allocate(job, sizeof *splice, &splice));
-    *splice = (struct splice){.at = ftell(reply->out), .encoder = base64_encoder(bytes)};
+    *splice = (struct splice){
+        .at = ftell(reply->out), .encoder = base64_encoder(bytes), .size = bytes->size};
     *(reply->last ? &reply->last->next : &reply->first) = splice;
     reply->last = splice;
-    reply->head.length += base64_length(bytes->size);
+    reply->head.length += reply->framed ? bytes->size : base64_length(bytes->size);
     return STATUS_OK;
+}
+
+static int64_t aligned(int64_t position)
+{
+    return divide_up(position, FRAME_ALIGNMENT) * FRAME_ALIGNMENT;
+}
+
+enum status reply_attach(struct reply *reply, struct job *job, const struct rope *bytes,
+                         int64_t *offset)
+{
+    /* An empty tensor needs no padding before it, which the body would otherwise end in. */
+    *offset = bytes->size ? aligned(reply->raw_size) : 0;
+    if (bytes->size == 0)
+        return STATUS_OK;
+    reply->raw_size = *offset + bytes->size;
+    return reply_splice(reply, job, bytes);
+}
+
+/* Pads the JSON, moves the tensors to after it with zeros between, and gives the JSON's length. */
+static int64_t lay_out_frame(struct reply *reply)
+{
+    int64_t json_end = aligned(ftell(reply->out));
+    int64_t raw = 0;
+
+    fprintf(reply->out, "%*s", (int)(json_end - ftell(reply->out)), "");
+    for (struct splice *splice = reply->first; splice; splice = splice->next) {
+        for (; raw % FRAME_ALIGNMENT; raw++)
+            fputc(0, reply->out);
+        splice->at = ftell(reply->out);
+        raw += splice->size;
+    }
+    return json_end - FRAME_PREFIX;
 }
 
 enum status reply_close(struct reply *reply)
 {
+    int64_t json_length = reply->framed ? lay_out_frame(reply) : 0;
+
+    if (reply->is_json)
+        fputc('\n', reply->out);
+
     bool whole = !ferror(reply->out);
 
     whole &= fclose(reply->out) == 0;
     reply->out = NULL;
+    TRY(error_unless_allocated(whole ? reply->text : NULL));
     reply->head.length += (int64_t)reply->text_size;
-    return error_unless_allocated(whole ? reply->text : NULL);
+    if (reply->framed)
+        memcpy(reply->text, &json_length, FRAME_PREFIX);
+    return STATUS_OK;
 }
 
 static enum status write_json(struct reply *reply, int status, const char *media_type,
@@ -54,7 +102,6 @@ static enum status write_json(struct reply *reply, int status, const char *media
     TRY(reply_open(reply, status, media_type));
     if (json_dumpf(value, reply->out, JSON_REAL_PRECISION(15)) != 0)
         return error_unless_allocated(NULL);
-    fputc('\n', reply->out);
     return reply_close(reply);
 }
 
@@ -79,7 +126,8 @@ int64_t reply_read(struct reply *reply, char *buffer, int64_t size)
         reply->text_read += count;
         done += count;
         if (splice)
-            done += base64_encode(&splice->encoder, buffer + done, size - done);
+            done += reply->framed ? rope_read(&splice->encoder.reader, buffer + done, size - done)
+                                  : base64_encode(&splice->encoder, buffer + done, size - done);
         if (!splice || done == size)
             return done;
         reply->first = splice->next;

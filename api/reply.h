@@ -1,6 +1,7 @@
 /*
  * A reply's body: text, with tensors spliced in at marked places. Their bytes stay in their ropes
- * and are encoded straight into the send buffer as the body is read. One thread at a time.
+ * and are encoded or copied straight into the send buffer as the body is read. One thread at a
+ * time.
  */
 #pragma once
 
@@ -11,24 +12,28 @@
 #include <stdio.h>
 
 #define MEDIA_JSON "application/json"
+#define MEDIA_FRAME "application/x-linalgd"
 
 struct splice {
-    int64_t at; /* in the text */
-    struct base64_encoder encoder;
+    int64_t at;                    /* in the text */
+    struct base64_encoder encoder; /* in a frame, only its reader is used */
+    int64_t size;
     struct splice *next;
 };
 
 /* Zeroed, it is empty. */
 struct reply {
     struct reply_head head;
-    FILE *out; /* the text is written here, between reply_open and reply_close */
+    bool is_json, framed;
+    int64_t raw_size; /* of a frame so far, with its padding */
+    FILE *out;        /* the text is written here, between reply_open and reply_close */
     char *text;
     size_t text_size;
     struct splice *first, *last;
     int64_t text_read;
 };
 
-/* Starts the reply afresh. */
+/* Starts the reply afresh. For MEDIA_FRAME the text is its JSON; NULL is for an empty body. */
 enum status reply_open(struct reply *reply, int status, const char *media_type);
 
 /* `value` must outlast the reply. */
@@ -36,6 +41,10 @@ void reply_header(struct reply *reply, const char *name, const char *value);
 
 /* Puts `bytes` here as base64. They and the job must outlast the reply. */
 enum status reply_splice(struct reply *reply, struct job *job, const struct rope *bytes);
+
+/* The same in a frame, where they follow the JSON, raw; gives their offset. */
+enum status reply_attach(struct reply *reply, struct job *job, const struct rope *bytes,
+                         int64_t *offset);
 
 enum status reply_close(struct reply *reply);
 

@@ -55,6 +55,26 @@ static uint64_t declared_length(const struct request *request)
     return length ? strtoull(length, NULL, 10) : 0;
 }
 
+static enum status read_forms(struct request *request)
+{
+    const char *content_type = request_header(request, "Content-Type");
+
+    if (request->match.route->body_schema)
+        TRY(media_check_body(content_type, request_header(request, "Content-Encoding")));
+    request->body_is_framed = request->replies_framed = media_is_frame(content_type);
+    return media_choose_reply(request_header(request, "Accept"), &request->replies_framed);
+}
+
+static enum status read_names(struct request *request)
+{
+    const char *space = request_header(request, "Linalgd-Namespace");
+
+    request->scope = (struct scope){.owner = "default", .space = space ? space : "default"};
+    TRY(name_check(request->scope.space, "the Linalgd-Namespace header"));
+    return request->match.tensor ? name_check(request->match.tensor, "the tensor's name")
+                                 : STATUS_OK;
+}
+
 static enum status admit(struct request *request)
 {
     struct api *api = request->api;
@@ -65,9 +85,9 @@ static enum status admit(struct request *request)
     if (!request->match.route->does_work)
         return STATUS_OK;
 
-    TRY(media_check_body(request_header(request, "Content-Type"),
-                         request_header(request, "Content-Encoding")));
-    TRY(media_check_accept(request_header(request, "Accept")));
+    request->declared_length = (int64_t)declared_length(request);
+    TRY(read_forms(request));
+    TRY(read_names(request));
     if (api->state == API_WARMING || api->state == API_CLOSED)
         return FAIL(STATUS_NOT_READY, "the server is %s",
                     api->state == API_WARMING ? "warming up" : "shutting down");
@@ -79,8 +99,10 @@ static enum status admit(struct request *request)
 static void release_work(struct request *request)
 {
     scanner_release(&request->scanner);
-    if (request->job)
+    if (request->job) {
+        transaction_end(&request->job->transaction);
         job_drop(request->job);
+    }
     request->job = NULL;
 }
 
@@ -90,6 +112,7 @@ static void note_failure(struct request *request, enum status status)
     if (status == STATUS_OK)
         return;
     request->error = *error_last();
+    request->error.has_step &= request->is_program;
     request->received = request->received ? request->received : clock_now();
     release_work(request);
 }
@@ -121,9 +144,11 @@ bool request_refuses_body(const struct request *request)
 static enum status take_body(struct request *request, const char *data, int64_t size)
 {
     TRY(check_body_size(request, (uint64_t)request->bytes_received));
-    if (!request->job)
+    if (!request->match.route->body_schema)
         return STATUS_OK;
     TRY(job_check(request->job));
+    if (request->body_is_framed)
+        return frame_feed(&request->frame, &request->scanner, data, size, request->declared_length);
     return scanner_feed(&request->scanner, data, size);
 }
 
@@ -141,8 +166,11 @@ bool request_feed(struct request *request, const char *data, int64_t size)
 
 static enum status handle(struct request *request)
 {
-    if (request->job)
+    if (request->match.route->body_schema) {
+        if (request->body_is_framed)
+            TRY(frame_finish(&request->frame, request->job));
         TRY(scanner_finish(&request->scanner, &request->body));
+    }
     request->received = clock_now();
     return request->match.route->handle(request);
 }

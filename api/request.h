@@ -2,9 +2,9 @@
 #pragma once
 
 #include "api/api.h"
+#include "api/frame.h"
 #include "api/reply.h"
 #include "api/routes.h"
-#include "api/scan.h"
 
 struct request {
     struct api *api;
@@ -18,10 +18,19 @@ struct request {
 
     /* For a route that does work. */
     struct job *job;
+    struct scope scope;
+    int64_t declared_length; /* 0 if there is none */
+    bool body_is_framed, replies_framed;
+    struct frame frame;
     struct scanner scanner;
     json_t *body; /* the scanner's */
-    bool has_binary_input;
+
+    /* For one that runs its job. */
+    bool is_program;
+    bool has_binary_input; /* one that is not lists */
+    bool replies_in_lists;
     bool ran;
+    double phase_seconds[PHASE_SEND];
 
     struct reply reply;
 };
@@ -29,4 +38,10 @@ struct request {
 static inline const char *request_header(const struct request *request, const char *name)
 {
     return request->head.header(request->head.watch.client, name);
+}
+
+/* Starts a successful reply, in JSON or as a frame. */
+static inline enum status request_open_reply(struct request *request, int status)
+{
+    return reply_open(&request->reply, status, request->replies_framed ? MEDIA_FRAME : MEDIA_JSON);
 }

@@ -1,9 +1,39 @@
 #include "api/routes.h"
 
+#include "api/tensors.h"
+
 #include <stdio.h>
 #include <string.h>
 
+#define TENSOR "/v1/tensors/" TENSOR_NAME
+
 const struct route routes[] = {
+    {"POST", "/v1/program", "program",
+     "Runs many operations, keeping what lies between them on the device", handle_program,
+     .does_work = true, .body_schema = "Program", .reply_schema = "Outputs"},
+    {"PUT", TENSOR, "put_tensor", "Stores a tensor, or with a ref as the body copies one shallowly",
+     handle_put, .does_work = true,
+     .params = {&tensors_params[TENSORS_PERSIST], &tensors_params[TENSORS_TTL]},
+     .takes_common_params = true, .body_schema = "Tensor", .reply_schema = "Reference",
+     .may_create = true},
+    {"GET", TENSOR, "get_tensor", "A stored tensor, or a tile of it", handle_get, .does_work = true,
+     .params = {op_slice.params}, .takes_common_params = true, .reply_schema = "Output"},
+    {"PATCH", TENSOR, "patch_tensor", "Writes a tile into a stored tensor, or adds rows",
+     handle_patch, .does_work = true,
+     .params = {op_write_tile.params, &tensors_params[TENSORS_APPEND]}, .takes_common_params = true,
+     .body_schema = "Tensor", .reply_schema = "Reference"},
+    {"POST", TENSOR, "post_tensor", "The same as PATCH, for clients that lack it", handle_patch,
+     .does_work = true, .params = {op_write_tile.params, &tensors_params[TENSORS_APPEND]},
+     .takes_common_params = true, .body_schema = "Tensor", .reply_schema = "Reference"},
+    {"DELETE", TENSOR, "delete_tensor", "Deletes a stored tensor", handle_delete,
+     .does_work = true},
+    {"GET", "/v1/tensors", "list_tensors", "The namespace's tensors, by name", handle_list,
+     .does_work = true, .params = {&tensors_params[TENSORS_LIMIT], &tensors_params[TENSORS_AFTER]},
+     .reply_schema = "Listing"},
+    {"DELETE", "/v1/tensors", "delete_tensors", "Deletes all of the namespace's tensors",
+     handle_delete_all, .does_work = true, .params = {&tensors_params[TENSORS_ALL]}},
+    {"POST", "/v1/memory/trim", "trim", "Gives cached memory and kept factorisations back",
+     handle_trim, .does_work = true, .reply_schema = "Counts"},
     {"GET", "/healthz", "healthz", "200 while the process can work; 503 once a device is lost",
      handle_health, .reply_schema = "Status"},
     {"GET", "/readyz", "readyz", "200 once warmed up; 503 before that, and while draining",
@@ -19,7 +49,8 @@ const struct route routes[] = {
     {.path = NULL},
 };
 
-static const struct route operation_route = {"POST", .handle = handle_operation, .does_work = true};
+static const struct route operation_route = {"POST", .handle = handle_operation, .does_work = true,
+                                             .body_schema = "Document"};
 
 /* Considers a route whose path matches. */
 static void offer(struct match *match, const char *method, const struct route *route,
@@ -41,9 +72,15 @@ enum status routes_match(const char *method, const char *path, struct match *mat
     size_t prefix = strlen(OPERATION_PREFIX);
 
     *match = (struct match){.name = "unknown"};
-    for (const struct route *route = routes; route->path; route++)
-        if (strcmp(path, route->path) == 0)
+    for (const struct route *route = routes; route->path; route++) {
+        const char *name = strstr(route->path, TENSOR_NAME);
+        size_t fixed = name ? (size_t)(name - route->path) : 0;
+
+        if (name ? strncmp(path, route->path, fixed) == 0 : strcmp(path, route->path) == 0) {
+            match->tensor = name ? path + fixed : NULL;
             offer(match, method, route, route->name);
+        }
+    }
     for (const struct op *const *op = op_registry; *op; op++)
         if (strncmp(path, OPERATION_PREFIX, prefix) == 0 && !strcmp(path + prefix, (*op)->name)) {
             match->op = *op;

@@ -8,16 +8,28 @@
 
 struct request;
 
+enum { MAX_ROUTE_PARAMS = 2 };
+
+/* Schemas are named as in schemas.json. */
 struct route {
-    const char *method, *path;
-    const char *name; /* in metrics and as the operationId */
+    const char *method, *path; /* a path may end in TENSOR_NAME */
+    const char *name;          /* in metrics and as the operationId */
     const char *summary;
     /* Writes the reply, or fails. */
     enum status (*handle)(struct request *request);
-    bool does_work; /* has a job and a JSON body, and is refused while the server is not ready */
-    const char *reply_type;   /* JSON if NULL */
-    const char *reply_schema; /* its name among the schemas in schemas.json */
+    /* Has a job and a namespace, may answer in a frame, and is refused while the server is not
+     * ready. */
+    bool does_work;
+    const struct param *params[MAX_ROUTE_PARAMS]; /* of the query string */
+    bool takes_common_params;                     /* there too */
+    const char
+        *body_schema;       /* NULL if the body is not read; only a route that does work reads it */
+    const char *reply_type; /* JSON if NULL */
+    const char *reply_schema; /* NULL for 204 */
+    bool may_create;          /* and answer 201 */
 };
+
+#define TENSOR_NAME "{name}"
 
 /* Ends with a route that has no path. */
 extern const struct route routes[];
@@ -26,12 +38,14 @@ struct match {
     const struct route *route;
     const struct op *op; /* if the route is an operation */
     const char *name;    /* a constant, also when nothing matches */
+    const char *tensor;  /* what stands for TENSOR_NAME, unchecked; or NULL */
     char allowed[48];    /* the methods that the path takes */
 };
 
 enum status routes_match(const char *method, const char *path, struct match *match);
 
 enum status handle_operation(struct request *request);
+enum status handle_program(struct request *request);
 enum status handle_health(struct request *request);
 enum status handle_ready(struct request *request);
 enum status handle_devices(struct request *request);

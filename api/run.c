@@ -1,10 +1,12 @@
 #include "api/run.h"
 
-#include "api/lists.h"
+#include "api/fields.h"
+#include "api/outputs.h"
 #include "api/tensor_read.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 static const char *const encodings[] = {"base64", "list", NULL};
 static const char *const priorities[] = {"normal", "high", NULL};
@@ -14,10 +16,13 @@ const struct param common_params[COMMON_COUNT] = {
     [COMMON_ENCODING] = {"encoding", PARAM_CHOICE,
                          "The form of the outputs; by default list if every input was a list",
                          .choices = encodings, .no_default = true},
-    [COMMON_ORDER] = {"order", PARAM_CHOICE, "The layout of base64 outputs: by rows or by columns",
+    [COMMON_ORDER] = {"order", PARAM_CHOICE,
+                      "The layout of base64 and raw outputs: by rows or by columns",
                       .choices = order_names},
-    [COMMON_DEVICE] = {"device", PARAM_INTEGER, "The device to run on; by default the least busy",
-                       .max = MAX_DEVICES - 1, .no_default = true},
+    [COMMON_DEVICE] =
+        {"device", PARAM_INTEGER,
+         "The device to run on; by default where the stored inputs are, else the least busy",
+         .max = MAX_DEVICES - 1, .no_default = true},
     [COMMON_PRIORITY] = {"priority", PARAM_CHOICE,
                          "The place in the queue, and the CUDA stream's priority",
                          .choices = priorities},
@@ -28,6 +33,74 @@ const struct param common_params[COMMON_COUNT] = {
                           "tf32 lets a GPU round float32 factors of products to 11 bits",
                           .choices = precisions},
 };
+
+enum status run_read_common(const struct request *request, struct names params,
+                            const struct names *members, struct param_value common[COMMON_COUNT])
+{
+    if (!json_is_object(request->body))
+        return FAIL(STATUS_MALFORMED_BODY,
+                    "the body is %s, and must be an object of inputs and parameters",
+                    field_text(request->body).text);
+    names_add_params(&params, common_params, COMMON_COUNT);
+    names_add(&params, "store");
+    TRY(params_check_query(&request->head.query, &params));
+    for (int i = 0; i < members->count; i++)
+        names_add(&params, members->names[i]);
+    TRY(fields_known(request->body, params.names));
+    return params_read(common_params, COMMON_COUNT, request->body, &request->head.query, common);
+}
+
+static enum status store_output(struct job *job, const char *output, const char *name)
+{
+    const struct transaction *transaction = &job->transaction;
+    struct names known = {0};
+
+    TRY(name_check(name, "the name to store under"));
+    for (int i = 0; i < transaction->change_count; i++)
+        if (strcmp(transaction->changes[i].name, name) == 0)
+            return FAIL(STATUS_INVALID_ARGUMENT, "store gives the name '%s' to two outputs", name);
+    for (int i = 0; i < job->output_count; i++) {
+        if (strcmp(job->outputs[i].name, output) == 0) {
+            job_store_output(job, &job->outputs[i], name);
+            return STATUS_OK;
+        }
+        if (i < MAX_KNOWN_NAMES)
+            names_add(&known, job->outputs[i].name);
+    }
+    return field_unknown("output", output, known.names);
+}
+
+static enum status store_each(struct job *job, json_t *store)
+{
+    for (void *at = json_object_iter(store); at; at = json_object_iter_next(store, at)) {
+        const char *output = json_object_iter_key(at);
+        const char *name;
+
+        if (json_is_null(json_object_iter_value(at)))
+            continue;
+        TRY(error_within(
+            output, field_string(json_object_iter_value(at), "the name to store under", &name)));
+        TRY(error_within(output, store_output(job, output, name)));
+    }
+    return STATUS_OK;
+}
+
+enum status run_read_store(struct request *request)
+{
+    static const struct param single = {"store", PARAM_TEXT, .no_default = true};
+    json_t *store = field_get(request->body, "store");
+    struct param_value name;
+
+    TRY(params_read(&single, 1, json_is_object(store) ? NULL : request->body, &request->head.query,
+                    &name));
+    if (name.given && json_is_object(store))
+        return FAIL_AT(STATUS_INVALID_ARGUMENT, "store",
+                       "store is in both the body and the query string; give it once");
+    if (name.given && !store)
+        return store_output(request->job, "result", name.text);
+    return error_within("store", name.given ? store_output(request->job, "result", name.text)
+                                            : store_each(request->job, store));
+}
 
 static enum status apply_common(struct request *request, const struct param_value *common)
 {
@@ -47,99 +120,78 @@ static enum status apply_common(struct request *request, const struct param_valu
     return STATUS_OK;
 }
 
-/* Lists are written out before they are sent, so their text is charged before the run. */
-static enum status reserve_lists(struct job *job)
+/* Finds the first reference to the tensor that the thread's error is about, and points at it. */
+static bool point_at_reference(const struct request *request, json_t *json)
 {
-    int64_t values = 0;
+    const char *ref = json_string_value(field_unboxed(json_object_get(json, "ref")));
 
-    for (int i = 0; i < job->output_count && values <= MAX_JSON_VALUES; i++)
-        values += lists_value_count(&job->slots[job->outputs[i].slot].tensor);
-    if (values > MAX_JSON_VALUES)
-        return FAIL(STATUS_TOO_LARGE,
-                    "as lists the reply would hold more than %d JSON values; ask for \"encoding\": "
-                    "\"base64\"",
-                    MAX_JSON_VALUES);
-    /* Twice, because the text is copied as it grows. */
-    return account_charge(&job->account, 2 * values * LIST_VALUE_BYTES);
-}
+    if (ref && strcmp(ref, error_last()->ref) == 0)
+        return true;
+    for (void *at = json_object_iter(json); at; at = json_object_iter_next(json, at)) {
+        const char *key = json_object_iter_key(at);
+        json_t *member = json_object_iter_value(at);
 
-static enum status write_tensor(struct request *request, const struct output *output, bool as_list)
-{
-    struct job *job = request->job;
-    const struct tensor *tensor = &job->slots[output->slot].tensor;
-    FILE *out = request->reply.out;
-
-    fprintf(out, "{\"dtype\": \"%s\", \"shape\": %s, %s\"data\": ", dtype_names[tensor->dtype],
-            tensor_shape_text(tensor).text, job->order == ORDER_F ? "\"order\": \"F\", " : "");
-    if (as_list) {
-        lists_write(out, tensor, output->bytes);
-    } else {
-        fputc('"', out);
-        TRY(reply_splice(&request->reply, job, output->bytes));
-        fputc('"', out);
+        if (point_at_reference(request, member)) {
+            error_prefix(key);
+            return true;
+        }
+        for (size_t i = 0;
+             json == request->body && !strcmp(key, "steps") && i < json_array_size(member); i++)
+            if (point_at_reference(request, json_array_get(member, i))) {
+                error_in_step((int)i, error_last()->status);
+                return true;
+            }
     }
-    fputc('}', out);
-    return STATUS_OK;
+    return false;
 }
 
-/* Warnings are our own words, with nothing in them that JSON would need to escape. */
-static void write_meta(const struct request *request, const double seconds[PHASE_SEND])
-{
-    const struct notes *notes = &request->job->notes;
-    FILE *out = request->reply.out;
-
-    fprintf(out, "{\"backend\": \"%s\", \"device\": %d, ", request->api->engine->backend->name,
-            request->job->device);
-    if (notes->has_rcond)
-        fprintf(out, "\"rcond\": %.6g, ", notes->rcond);
-    fputs("\"warnings\": [", out);
-    for (int i = 0; i < notes->warning_count; i++)
-        fprintf(out, "%s{\"code\": \"%s\", \"detail\": \"%s\"}", i ? ", " : "",
-                notes->warnings[i].code, notes->warnings[i].detail);
-    fputs("], \"timing_ms\": {", out);
-    for (int phase = 0; phase < PHASE_SEND; phase++)
-        fprintf(out, "%s\"%s\": %.3f", phase ? ", " : "", phase_names[phase], seconds[phase] * 1e3);
-    fputs("}}", out);
-}
-
-static enum status write_reply(struct request *request, bool as_list)
+static void count_phases(struct request *request)
 {
     const struct job *job = request->job;
-    struct reply *reply = &request->reply;
-    double seconds[PHASE_SEND] = {
-        [PHASE_RECEIVE] = request->received - request->started,
-        [PHASE_QUEUE] = job->queue_seconds,
-        [PHASE_TO_DEVICE] = job->seconds_to[MARK_UPLOADED],
-        [PHASE_COMPUTE] = job->seconds_to[MARK_COMPUTED],
-        [PHASE_TO_HOST] = job->seconds_to[MARK_DOWNLOADED],
-    };
+    double *seconds = request->phase_seconds;
 
+    seconds[PHASE_RECEIVE] = request->received - request->started;
+    seconds[PHASE_QUEUE] = job->queue_seconds;
+    seconds[PHASE_TO_DEVICE] = job->seconds_to[MARK_UPLOADED];
+    seconds[PHASE_COMPUTE] = job->seconds_to[MARK_COMPUTED];
+    seconds[PHASE_TO_HOST] = job->seconds_to[MARK_DOWNLOADED];
     request->ran = true;
     counters_run(&request->api->engine->counters, seconds);
-    TRY(reply_open(reply, 200, MEDIA_JSON));
-    fputc('{', reply->out);
-    for (int i = 0; i < job->output_count; i++) {
-        fprintf(reply->out, "\"%s\": ", job->outputs[i].name);
-        TRY(write_tensor(request, &job->outputs[i], as_list));
-        fputs(", ", reply->out);
-    }
-    fputs("\"meta\": ", reply->out);
-    write_meta(request, seconds);
-    fputs("}\n", reply->out);
-    return reply_close(reply);
+}
+
+enum status run_job(struct request *request, const struct param_value common[COMMON_COUNT])
+{
+    const struct param_value *encoding = &common[COMMON_ENCODING];
+    struct engine *engine = request->api->engine;
+    struct job *job = request->job;
+
+    TRY(frame_check_overlap(&request->frame, job));
+    TRY(apply_common(request, common));
+
+    enum status status = engine_plan(engine, job, request->scope);
+
+    if (status != STATUS_OK && error_last()->ref[0])
+        point_at_reference(request, request->body);
+    TRY(status);
+    scanner_release(&request->scanner);
+    request->body = NULL;
+
+    request->replies_in_lists =
+        !request->replies_framed &&
+        (encoding->given ? encoding->integer == ENCODING_LIST : !request->has_binary_input);
+    if (request->replies_in_lists)
+        TRY(outputs_reserve_lists(job));
+    else
+        job->order = common[COMMON_ORDER].integer;
+    TRY(engine_run(engine, job, request->head.watch));
+    count_phases(request);
+    return STATUS_OK;
 }
 
 enum status run_and_reply(struct request *request, const struct param_value common[COMMON_COUNT])
 {
-    bool as_list = common[COMMON_ENCODING].given ? common[COMMON_ENCODING].integer == ENCODING_LIST
-                                                 : !request->has_binary_input;
-
-    scanner_release(&request->scanner);
-    TRY(apply_common(request, common));
-    if (as_list)
-        TRY(reserve_lists(request->job));
-    else
-        request->job->order = common[COMMON_ORDER].integer;
-    TRY(engine_run(request->api->engine, request->job, request->head.watch));
-    return write_reply(request, as_list);
+    TRY(run_job(request, common));
+    TRY(request_open_reply(request, 200));
+    TRY(outputs_write_all(request));
+    return reply_close(&request->reply);
 }

@@ -1,9 +1,10 @@
 /*
- * What every request that runs a job shares: the fields that any operation takes, running, and
- * the reply with its outputs and `meta`.
+ * What every request that runs a job shares: the fields that any operation takes, `store`, and
+ * running the program that a handler has built.
  */
 #pragma once
 
+#include "api/params.h"
 #include "api/request.h"
 
 enum {
@@ -22,5 +23,18 @@ enum { PRECISION_HIGHEST, PRECISION_TF32 };
 
 extern const struct param common_params[COMMON_COUNT];
 
-/* Runs the request's job, whose program is whole, and writes the reply. Frees the body first. */
+/*
+ * Checks that the body is an object with only the common fields, `store`, `params` and `members`,
+ * and the query string likewise, without `members`. Then reads the common fields.
+ */
+enum status run_read_common(const struct request *request, struct names params,
+                            const struct names *members, struct param_value common[COMMON_COUNT]);
+
+/* Reads `store`, once the job has its outputs. */
+enum status run_read_store(struct request *request);
+
+/* Plans and runs the request's job, whose program is whole. Frees the body on the way. */
+enum status run_job(struct request *request, const struct param_value common[COMMON_COUNT]);
+
+/* The same, and then answers with every output and `meta`. */
 enum status run_and_reply(struct request *request, const struct param_value common[COMMON_COUNT]);

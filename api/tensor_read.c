@@ -13,6 +13,10 @@ struct header {
     bool has_dtype, has_shape;
     struct tensor tensor;
     enum order order;
+    bool keeps_integers; /* untyped lists of integers become int64 or uint64 */
+    /* Where its bytes turn out to be. */
+    struct rope *bytes;
+    int64_t offset;
 };
 
 static enum status read_length(json_t *json, int64_t *length)
@@ -88,21 +92,46 @@ static enum status decode(struct request *request, json_t *data, struct rope **b
     return base64_decode_end(decoder);
 }
 
-static enum status read_base64(struct request *request, json_t *data, const struct header *header,
-                               struct rope **bytes)
+static enum status require_description(const struct header *header, const char *what)
+{
+    if (header->has_dtype && header->has_shape)
+        return STATUS_OK;
+    return FAIL_AT(STATUS_INVALID_ARGUMENT, header->has_dtype ? "shape" : "dtype",
+                   "%s needs both dtype and shape beside it", what);
+}
+
+static enum status read_base64(struct request *request, json_t *data, struct header *header)
 {
     const struct tensor *tensor = &header->tensor;
 
-    if (!header->has_dtype || !header->has_shape)
-        return FAIL_AT(STATUS_INVALID_ARGUMENT, header->has_dtype ? "shape" : "dtype",
-                       "base64 data needs both dtype and shape beside it");
-    TRY(error_within("data", decode(request, field_unboxed(data), bytes)));
-    if ((*bytes)->size != tensor_bytes(tensor))
+    TRY(require_description(header, "base64 data"));
+    TRY(error_within("data", decode(request, field_unboxed(data), &header->bytes)));
+    if (header->bytes->size != tensor_bytes(tensor))
         return FAIL_AT(STATUS_SHAPE_MISMATCH, "data",
-                       "data holds %" PRId64 " bytes, and %s %s takes %" PRId64, (*bytes)->size,
+                       "data holds %" PRId64 " bytes, and %s %s takes %" PRId64,
+                       header->bytes->size, dtype_names[tensor->dtype],
+                       tensor_shape_text(tensor).text, tensor_bytes(tensor));
+    return STATUS_OK;
+}
+
+static enum status read_raw(const struct request *request, json_t *offset, struct header *header)
+{
+    const struct tensor *tensor = &header->tensor;
+
+    header->bytes = request->frame.raw;
+    if (!header->bytes)
+        return FAIL_AT(STATUS_INVALID_ARGUMENT, "offset",
+                       "offset belongs in a binary frame, sent as Content-Type: " MEDIA_FRAME);
+    TRY(require_description(header, "offset"));
+    TRY(error_within("offset", field_integer(offset, "offset", 0, INT64_MAX, &header->offset)));
+    if (tensor_count(tensor) == 0)
+        header->offset = 0;
+    if (header->offset > header->bytes->size - tensor_bytes(tensor))
+        return FAIL_AT(STATUS_SHAPE_MISMATCH, "offset",
+                       "%s %s takes %" PRId64 " bytes from offset %" PRId64
+                       ", and the frame has %" PRId64 " after its JSON",
                        dtype_names[tensor->dtype], tensor_shape_text(tensor).text,
-                       tensor_bytes(tensor));
-    request->has_binary_input = true;
+                       tensor_bytes(tensor), header->offset, header->bytes->size);
     return STATUS_OK;
 }
 
@@ -114,14 +143,15 @@ static bool nests_as(const struct tensor *lists, const struct tensor *declared)
            memcmp(lists->shape, declared->shape, (size_t)lists->rank * sizeof *lists->shape) == 0;
 }
 
-static enum status read_lists(struct request *request, json_t *data, struct header *header,
-                              struct rope **bytes)
+static enum status read_lists(struct request *request, json_t *data, struct header *header)
 {
     struct tensor lists;
 
+    if (header->keeps_integers && !header->has_dtype)
+        header->tensor.dtype = lists_exact_type(data);
     TRY(lists_shape(data, header->tensor.dtype, &lists));
-    TRY(job_rope(request->job, bytes));
-    TRY(lists_read(data, &lists, *bytes));
+    TRY(job_rope(request->job, &header->bytes));
+    TRY(lists_read(data, &lists, header->bytes));
     if (lists.rank > 1 && header->order == ORDER_F)
         return FAIL(
             STATUS_INVALID_ARGUMENT,
@@ -139,36 +169,78 @@ static enum status read_lists(struct request *request, json_t *data, struct head
     return STATUS_OK;
 }
 
-static enum status read_object(struct request *request, json_t *object, struct header *header,
-                               struct rope **bytes)
+static enum status read_object(struct request *request, json_t *object, struct header *header)
 {
-    static const char *const known[] = {"dtype", "shape", "data", "order", NULL};
+    static const char *const known[] = {"dtype", "shape", "data", "order", "offset", "ref", NULL};
     json_t *data = field_get(object, "data");
+    json_t *offset = field_get(object, "offset");
 
     TRY(fields_known(object, known));
     TRY(read_header(object, header));
-    if (!data)
+    if (data && offset)
+        return FAIL_AT(STATUS_INVALID_ARGUMENT, "offset", "a tensor has data or offset, not both");
+    if (!data && !offset)
         return FAIL_AT(STATUS_INVALID_ARGUMENT, "data",
-                       "a tensor needs data: a base64 string, or lists of numbers");
-    if (is_base64(data, header))
-        return read_base64(request, data, header, bytes);
-    return error_within("data", read_lists(request, data, header, bytes));
+                       "a tensor needs data (a base64 string, or lists of numbers), or the ref of "
+                       "a stored one");
+    if (data && !is_base64(data, header))
+        return error_within("data", read_lists(request, data, header));
+    request->has_binary_input = true;
+    return data ? read_base64(request, data, header) : read_raw(request, offset, header);
+}
+
+/* Takes whatever a reply has said about a stored tensor. */
+static enum status read_reference(struct request *request, json_t *object, int *slot)
+{
+    static const char *const known[] = {"ref", "dtype", "shape", "bytes", "location", NULL};
+    struct header header = {0};
+    const char *name;
+
+    /* Typed clients send every field of their one kind of tensor. */
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
+        if (!json_is_null(json_object_iter_value(at)))
+            TRY(error_within(json_object_iter_key(at),
+                             field_known("field beside ref", json_object_iter_key(at), known)));
+    TRY(read_header(object, &header));
+    TRY(error_within("ref", field_string(field_get(object, "ref"), "ref", &name)));
+    TRY(error_within("ref", name_check(name, "ref")));
+    *slot = job_add_reference(request->job, name);
+
+    struct slot *added = &request->job->slots[*slot];
+
+    added->tensor = header.tensor;
+    added->expects_dtype = header.has_dtype;
+    added->expects_shape = header.has_shape;
+    request->has_binary_input = true;
+    return STATUS_OK;
+}
+
+static enum status read_any(struct request *request, json_t *json, bool keeps_integers, int *slot)
+{
+    struct header header = {.tensor.dtype = DTYPE_FLOAT64, .keeps_integers = keeps_integers};
+    double number;
+
+    if (field_get(json, "ref"))
+        return read_reference(request, json, slot);
+    if (json_is_string(json) && !field_number(json, &number))
+        return FAIL(STATUS_INVALID_ARGUMENT,
+                    "found %s where a tensor belongs: lists of numbers, {\"dtype\", \"shape\", "
+                    "\"data\"} with base64 data, or {\"ref\": name}",
+                    field_text(json).text);
+    TRY(json_is_object(json) ? read_object(request, json, &header)
+                             : read_lists(request, json, &header));
+    tensor_pack(&header.tensor, header.order);
+    *slot =
+        job_add_input(request->job, &header.tensor, !header.has_dtype, header.bytes, header.offset);
+    return STATUS_OK;
 }
 
 enum status tensor_read(struct request *request, json_t *json, int *slot)
 {
-    struct header header = {.tensor.dtype = DTYPE_FLOAT64};
-    struct rope *bytes;
-    double number;
+    return read_any(request, json, false, slot);
+}
 
-    if (json_is_string(json) && !field_number(json, &number))
-        return FAIL(STATUS_INVALID_ARGUMENT,
-                    "found %s where a tensor belongs: lists of numbers, or {\"dtype\", \"shape\", "
-                    "\"data\"} with base64 data",
-                    field_text(json).text);
-    TRY(json_is_object(json) ? read_object(request, json, &header, &bytes)
-                             : read_lists(request, json, &header, &bytes));
-    tensor_pack(&header.tensor, header.order);
-    *slot = job_add_input(request->job, &header.tensor, !header.has_dtype, bytes);
-    return STATUS_OK;
+enum status tensor_read_exactly(struct request *request, json_t *json, int *slot)
+{
+    return read_any(request, json, true, slot);
 }

@@ -1,0 +1,80 @@
+#include "api/frame.h"
+
+#include "core/util.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum status frame_feed(struct frame *frame, struct scanner *scanner, const char *data, int64_t size,
+                       int64_t declared)
+{
+    for (; size > 0 && frame->position < FRAME_PREFIX; size--)
+        frame->json_length |= (uint64_t)(uint8_t)*data++ << 8 * frame->position++;
+    if (size == 0)
+        return STATUS_OK;
+    if (frame->json_length > (declared ? (uint64_t)declared - FRAME_PREFIX : UINT64_C(1) << 56))
+        return FAIL(STATUS_MALFORMED_BODY,
+                    "the frame's first 8 bytes give its JSON a length of %" PRIu64
+                    ", which is more than the body holds; they are a little-endian integer",
+                    frame->json_length);
+
+    int64_t json_left = FRAME_PREFIX + (int64_t)frame->json_length - frame->position;
+    int64_t json = max_i64(0, min_i64(size, json_left));
+
+    TRY(scanner_feed(scanner, data, json));
+    frame->position += json;
+    if (json == size)
+        return STATUS_OK;
+    if (!frame->raw)
+        TRY(job_rope(scanner->job, &frame->raw));
+
+    int64_t expected = declared > frame->position ? declared - frame->position
+                                                  : max_i64(size, 4 * frame->raw->size);
+
+    frame->position += size - json;
+    return rope_append(frame->raw, data + json, size - json, expected);
+}
+
+enum status frame_finish(struct frame *frame, struct job *job)
+{
+    if (frame->position < FRAME_PREFIX ||
+        (uint64_t)frame->position - FRAME_PREFIX < frame->json_length)
+        return FAIL(STATUS_MALFORMED_BODY,
+                    "the frame ends after %" PRId64 " bytes; it must have an 8-byte length, then "
+                    "that much JSON",
+                    frame->position);
+    return frame->raw ? STATUS_OK : job_rope(job, &frame->raw);
+}
+
+struct range {
+    int64_t start, end;
+};
+
+static int by_start(const void *left, const void *right)
+{
+    const struct range *a = left, *b = right;
+
+    return (a->start > b->start) - (a->start < b->start);
+}
+
+enum status frame_check_overlap(const struct frame *frame, struct job *job)
+{
+    struct range *ranges;
+    size_t count = 0;
+
+    if (!frame->raw)
+        return STATUS_OK;
+    TRY(job_allocate(job, job->slot_count * (int64_t)sizeof *ranges, &ranges));
+    for (const struct slot *slot = job->slots; slot < job->slots + job->slot_count; slot++)
+        if (slot->source == frame->raw && tensor_count(&slot->tensor) > 0)
+            ranges[count++] =
+                (struct range){slot->offset, slot->offset + tensor_bytes(&slot->tensor)};
+    qsort(ranges, count, sizeof *ranges, by_start);
+    for (size_t i = 1; i < count; i++)
+        if (ranges[i].start < ranges[i - 1].end)
+            return FAIL(STATUS_INVALID_ARGUMENT,
+                        "tensors overlap in the frame: one takes the raw bytes from %" PRId64
+                        " up to %" PRId64 ", and another starts at %" PRId64,
+                        ranges[i - 1].start, ranges[i - 1].end, ranges[i].start);
+    return STATUS_OK;
+}

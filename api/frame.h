@@ -1,0 +1,27 @@
+/*
+ * Reads the binary frame as it arrives: an 8-byte little-endian length, that much JSON, then raw
+ * bytes. The raw bytes go into one of the job's ropes, and tensors are ranges of it. One thread at
+ * a time.
+ */
+#pragma once
+
+#include "api/scan.h"
+
+enum { FRAME_PREFIX = 8, FRAME_ALIGNMENT = 64 };
+
+/* Zeroed, it is ready. */
+struct frame {
+    int64_t position;
+    uint64_t json_length;
+    struct rope *raw; /* set by frame_finish at the latest */
+};
+
+/* `declared` is the body's Content-Length, or 0. */
+enum status frame_feed(struct frame *frame, struct scanner *scanner, const char *data, int64_t size,
+                       int64_t declared);
+
+/* Fails if the body ended before its JSON did. */
+enum status frame_finish(struct frame *frame, struct job *job);
+
+/* Fails if two of the job's inputs share raw bytes. */
+enum status frame_check_overlap(const struct frame *frame, struct job *job);

@@ -1,0 +1,227 @@
+/* PUT, GET and PATCH are small programs for the one executor; the rest work on names alone. */
+#include "api/tensors.h"
+
+#include "api/outputs.h"
+#include "api/run.h"
+#include "api/tensor_read.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { DEFAULT_PAGE = 1000, LARGEST_PAGE = 10000 };
+
+const struct param tensors_params[] = {
+    [TENSORS_PERSIST] = {"persist", PARAM_BOOL,
+                         "Keep it on disk; needs --data-dir. Without this or ttl_s, the name keeps "
+                         "both as they are",
+                         .no_default = true},
+    [TENSORS_TTL] = {"ttl_s", PARAM_SECONDS, "Expire it after this many seconds unused",
+                     .max = INT32_MAX, .no_default = true},
+    [TENSORS_APPEND] = {"append", PARAM_BOOL, .doc = "Add the body as rows, along the first axis"},
+    [TENSORS_ALL] = {"all", PARAM_BOOL, .doc = "Must be true"},
+    [TENSORS_LIMIT] = {"limit", PARAM_INTEGER, "The most tensors to list", .min = 1,
+                       .max = LARGEST_PAGE, .fallback = {DEFAULT_PAGE, 0}},
+    [TENSORS_AFTER] = {"after", PARAM_TEXT, "List the names that sort after this one",
+                       .no_default = true},
+};
+
+/* What the query string says: the route's own parameters, in its order, and the common ones. */
+struct arguments {
+    struct param_value own[MAX_ROUTE_PARAMS], common[COMMON_COUNT];
+};
+
+static enum status read_arguments(const struct request *request, struct arguments *arguments)
+{
+    const struct route *route = request->match.route;
+    const struct query *query = &request->head.query;
+    int common_count = route->takes_common_params ? COMMON_COUNT : 0;
+    struct names known = {0};
+
+    *arguments = (struct arguments){0};
+    for (int i = 0; i < MAX_ROUTE_PARAMS && route->params[i]; i++)
+        names_add_params(&known, route->params[i], 1);
+    names_add_params(&known, common_params, common_count);
+    TRY(params_check_query(query, &known));
+    for (int i = 0; i < MAX_ROUTE_PARAMS && route->params[i]; i++)
+        TRY(params_read(route->params[i], 1, NULL, query, &arguments->own[i]));
+    return params_read(common_params, common_count, NULL, query, arguments->common);
+}
+
+static enum status reply_with_output(struct request *request, int status)
+{
+    TRY(request_open_reply(request, status));
+    TRY(outputs_write(request, request->job->outputs));
+    return reply_close(&request->reply);
+}
+
+static struct change *store_as_named(struct request *request, int slot)
+{
+    struct job *job = request->job;
+
+    return job_store_output(job, job_add_output(job, "result", slot), request->match.tensor);
+}
+
+enum status handle_put(struct request *request)
+{
+    struct arguments arguments;
+    const struct param_value *persist = &arguments.own[0], *ttl = &arguments.own[1];
+    int slot;
+
+    TRY(read_arguments(request, &arguments));
+    if (persist->integer && ttl->given)
+        return FAIL(STATUS_INVALID_ARGUMENT,
+                    "a tensor either persists or expires; give persist=true or ttl_s, not both");
+    if (persist->integer && !store_can_persist(&request->api->engine->store))
+        return FAIL(STATUS_INVALID_ARGUMENT, "persist=true needs a server that has --data-dir");
+    TRY(job_reserve(request->job, 1, 0, 1));
+    TRY(tensor_read(request, request->body, &slot));
+
+    struct change *change = store_as_named(request, slot);
+
+    change->has_policy = persist->given || ttl->given;
+    change->policy = (struct policy){persist->integer, ttl->scalar.re};
+    TRY(run_job(request, arguments.common));
+    return reply_with_output(request, change->existed ? 200 : 201);
+}
+
+enum status handle_get(struct request *request)
+{
+    struct job *job = request->job;
+    struct arguments arguments;
+    struct call call;
+
+    TRY(read_arguments(request, &arguments));
+    TRY(job_reserve(job, 1, 1, 1));
+
+    int slot = job_add_reference(job, request->match.tensor);
+
+    if (arguments.own[0].given) {
+        call_init(&call, &op_slice);
+        call.param[0] = arguments.own[0];
+        slot = job_add_step(job, &call, (int[MAX_INPUTS]){slot, NO_SLOT, NO_SLOT});
+    }
+    job_add_output(job, "result", slot);
+    request->has_binary_input = true;
+    TRY(run_job(request, arguments.common));
+    return reply_with_output(request, 200);
+}
+
+enum status handle_patch(struct request *request)
+{
+    struct job *job = request->job;
+    struct arguments arguments;
+    const struct param_value *at = &arguments.own[0], *append = &arguments.own[1];
+    int in[MAX_INPUTS] = {NO_SLOT, NO_SLOT, NO_SLOT};
+    struct call call;
+
+    TRY(read_arguments(request, &arguments));
+    if (at->given && append->integer)
+        return FAIL(STATUS_INVALID_ARGUMENT, "give at or append=true, not both");
+    TRY(job_reserve(job, 2, 1, 1));
+    in[0] = job_add_reference(job, request->match.tensor);
+    TRY(tensor_read_exactly(request, request->body, &in[1]));
+
+    call_init(&call, append->integer ? &op_append_rows : &op_write_tile);
+    call.param[0] = *at;
+    store_as_named(request, job_add_step(job, &call, in));
+    TRY(run_job(request, arguments.common));
+    return reply_with_output(request, 200);
+}
+
+static enum status delete_names(struct request *request, struct change *changes, int count)
+{
+    struct transaction transaction = {&request->api->engine->store, request->scope,
+                                      .changes = changes, .change_count = count};
+    enum status status = transaction_begin(&transaction, request->job->deadline);
+
+    if (status == STATUS_OK)
+        status = transaction_commit(&transaction, request->job->deadline);
+    transaction_end(&transaction);
+    return status;
+}
+
+static enum status reply_without_content(struct request *request)
+{
+    TRY(reply_open(&request->reply, 204, NULL));
+    return reply_close(&request->reply);
+}
+
+enum status handle_delete(struct request *request)
+{
+    struct change change = {.deletes = true};
+    struct arguments arguments;
+
+    TRY(read_arguments(request, &arguments));
+    snprintf(change.name, sizeof change.name, "%s", request->match.tensor);
+    TRY(delete_names(request, &change, 1));
+    if (!change.existed)
+        return name_not_found(request->scope, change.name);
+    return reply_without_content(request);
+}
+
+enum status handle_delete_all(struct request *request)
+{
+    /* On the stack, so that deleting works however short memory is. */
+    enum { PAGE = 128 };
+    struct listing listings[PAGE];
+    struct change changes[PAGE];
+    char after[MAX_NAME + 1] = "";
+    struct arguments arguments;
+    int count;
+
+    TRY(read_arguments(request, &arguments));
+    if (!arguments.own[0].integer)
+        return FAIL(STATUS_INVALID_ARGUMENT,
+                    "name a tensor, or add ?all=true to delete every one in the namespace");
+    while (
+        (count = store_list(&request->api->engine->store, request->scope, after, PAGE, listings))) {
+        for (int i = 0; i < count; i++) {
+            changes[i] = (struct change){.deletes = true};
+            memcpy(changes[i].name, listings[i].name, sizeof changes[i].name);
+        }
+        memcpy(after, listings[count - 1].name, sizeof after);
+        TRY(delete_names(request, changes, count));
+    }
+    return reply_without_content(request);
+}
+
+enum status handle_list(struct request *request)
+{
+    struct arguments arguments;
+    const struct param_value *limit = &arguments.own[0], *after = &arguments.own[1];
+    struct listing *listings;
+
+    TRY(read_arguments(request, &arguments));
+    TRY(job_allocate(request->job, (limit->integer + 1) * (int64_t)sizeof *listings, &listings));
+
+    int count = store_list(&request->api->engine->store, request->scope,
+                           after->given ? after->text : "", (int)limit->integer + 1, listings);
+
+    TRY(request_open_reply(request, 200));
+
+    FILE *out = request->reply.out;
+
+    fputs("{\"tensors\": [", out);
+    for (int i = 0; i < count && i < limit->integer; i++) {
+        fputs(i ? ", " : "", out);
+        outputs_begin_reference(out, listings[i].name, &listings[i].tensor);
+        fprintf(out, ", \"bytes\": %" PRId64 ", \"location\": \"%s\"}",
+                tensor_bytes(&listings[i].tensor), listings[i].location);
+    }
+    fputc(']', out);
+    if (count > limit->integer)
+        fprintf(out, ", \"next\": \"%s\"", listings[count - 2].name);
+    fputc('}', out);
+    return reply_close(&request->reply);
+}
+
+enum status handle_trim(struct request *request)
+{
+    struct arguments arguments;
+
+    TRY(read_arguments(request, &arguments));
+    TRY(request_open_reply(request, 200));
+    fprintf(request->reply.out, "{\"freed_bytes\": %" PRId64 "}",
+            engine_trim(request->api->engine));
+    return reply_close(&request->reply);
+}
