@@ -3,15 +3,17 @@
 import json
 import statistics
 import subprocess
-import time
-from collections.abc import Iterator
+import timeit
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from bench.client import Client
 from bench.report import Table
-from tests.service import BUILD, Array, Server, decode, to_json
+from tests.service import BUILD, FRAME, Array, Server, decode, from_frame, to_frame, to_json
 
 
 @contextmanager
@@ -30,40 +32,71 @@ def check_product(got: Array, a: Array, b: Array) -> None:
         raise RuntimeError("the product is wrong")
 
 
-def measure(server: Server, table: Table, size: int, repeats: int) -> None:
-    a, b = np.random.default_rng(1).standard_normal((2, size, size), np.float32)
-    body = to_json({"a": a, "b": b})
+@dataclass
+class Form:
+    """A way to send tensors."""
+
+    name: str
+    media_type: str
+    write: Callable[[Any], bytes]
+    read: Callable[[bytes], tuple[Array, Any]]  # the result and the meta
+    target: float
+
+
+def read_json(body: bytes) -> tuple[Array, Any]:
+    reply = json.loads(body)
+    return decode(reply["result"]), reply["meta"]
+
+
+def read_frame(body: bytes) -> tuple[Array, Any]:
+    reply = from_frame(body)
+    return reply["result"], reply["meta"]
+
+
+BASE64 = Form("base64 JSON", "application/json", to_json, read_json, 1.6)
+FRAMED = Form("framed", FRAME, to_frame, read_frame, 1.4)
+
+
+def measure_form(
+    server: Server, table: Table, form: Form, a: Array, b: Array, repeats: int
+) -> None:
+    body = form.write({"a": a, "b": b})
     largest_reply = a.nbytes * 4 // 3 + 4096
-    ours, floors, metas = [], [], []
+    ours, floors, timings = [], [], []
 
     with Client(server.port, largest_reply) as client, wire_floor(largest_reply) as floor:
         resident = server.memory("VmRSS")
-        first = client.post("/v1/gemm", body)
+        first = client.post("/v1/gemm", body, form.media_type)
         growth = server.memory("VmHWM") - resident
-        result = json.loads(bytes(client.reply))["result"]
+        result, _ = form.read(bytes(client.reply))
         floor_path = f"/{len(client.reply)}"
         floor.post(floor_path, body)
         # In turns, so that a noisy host slows both alike.
         for _ in range(repeats):
             floors.append(floor.post(floor_path, body))
-            ours.append(client.post("/v1/gemm", body))
-            reply = json.loads(bytes(client.reply))
-            metas.append(reply["meta"]["timing_ms"])
-            if reply["result"] != result:
+            ours.append(client.post("/v1/gemm", body, form.media_type))
+            again, meta = form.read(bytes(client.reply))
+            timings.append(meta["timing_ms"])
+            if not np.array_equal(again, result):
                 raise RuntimeError("the product changed between requests")
-    check_product(decode(result), a, b)
+    check_product(result, a, b)
 
-    local = []
-    for _ in range(5):
-        start = time.perf_counter()
-        a @ b
-        local.append(time.perf_counter() - start)
-
-    ours_median = table.times(f"float32 gemm {size}², base64 JSON, end to end", ours)
-    phases = (f"{name} {statistics.median(m[name] for m in metas):.1f}" for name in metas[0])
+    ours_median = table.times(f"float32 gemm {len(a)}², {form.name}, end to end", ours)
+    phases = (f"{name} {statistics.median(t[name] for t in timings):.1f}" for name in timings[0])
     table.note("  of which, in ms", ", ".join(phases))
-    table.times("  the first request, which allocates its buffers", [first])
-    floor_median = table.times("the wire floor for bodies of those sizes", floors)
-    table.times("NumPy in process", local)
-    table.ratio("linalgd over the floor", ours_median / floor_median, "<=", 1.6)
-    table.ratio("growth of resident memory over inputs + output", growth / 3 / a.nbytes, "<=", 1.25)
+    floor_median = table.times("  the wire floor for bodies of those sizes", floors)
+    table.ratio("linalgd over the floor", ours_median / floor_median, "<=", form.target)
+    if form is BASE64:  # it goes first, and leaves its buffers to the rest
+        table.times("  the first request, which allocates its buffers", [first])
+        table.ratio(
+            "its growth of resident memory over inputs + output", growth / 3 / a.nbytes, "<=", 1.25
+        )
+
+
+def measure(server: Server, table: Table, size: int, repeats: int) -> None:
+    a, b = np.random.default_rng(1).standard_normal((2, size, size), np.float32)
+    for form in (BASE64, FRAMED):
+        measure_form(server, table, form, a, b, repeats)
+    table.times(
+        "the same product by NumPy, in process", timeit.repeat(lambda: a @ b, repeat=5, number=1)
+    )

@@ -18,6 +18,7 @@ MAY_INCLUDE = {
 LIBRARY_ROOMS = {
     r"microhttpd": {"server"},
     r"jansson": {"api"},
+    r"zlib": {"engine"},
     r"cblas|lapacke": {"cpu"},
     r"cublas|cusolver|cudnn": {"gpu"},
     r"cuda": {"gpu", "kernels"},

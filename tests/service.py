@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import http.client
 import json
+import math
 import os
 import re
 import subprocess
@@ -20,6 +21,7 @@ from numpy.typing import NDArray
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("LINALGD_BUILD", ROOT / "build"))
+FRAME = "application/x-linalgd"
 Array = NDArray[Any]
 
 
@@ -67,6 +69,33 @@ def to_json(value: Any) -> bytes:
     return json.dumps(value, default=encode).encode()
 
 
+def to_frame(value: Any) -> bytes:
+    """A binary frame, with every array in its raw part."""
+    raw = bytearray()
+
+    def attach(values: Array) -> dict[str, Any]:
+        offset = len(raw)
+        raw.extend(values.tobytes())
+        return {"dtype": values.dtype.name, "shape": values.shape, "offset": offset}
+
+    text = json.dumps(value, default=attach).encode()
+    return len(text).to_bytes(8, "little") + text + raw
+
+
+def from_frame(body: bytes | memoryview) -> Any:
+    """A frame's JSON, with an array in place of every tensor that has an offset."""
+    start = 8 + int.from_bytes(body[:8], "little")
+
+    def detach(item: dict[str, Any]) -> Any:
+        if "offset" not in item:
+            return item
+        width = 2 if item["dtype"] == "bfloat16" else np.dtype(item["dtype"]).itemsize
+        first = start + item["offset"]
+        return from_bytes(item, body[first : first + width * math.prod(item["shape"])])
+
+    return json.loads(bytes(body[8:start]), object_hook=detach)
+
+
 @dataclass
 class Reply:
     status: int
@@ -77,12 +106,71 @@ class Reply:
     def json(self) -> Any:
         return json.loads(self.body, parse_constant=self._refuse)
 
+    def success(self) -> Any:
+        """The JSON of a reply that must not be an error."""
+        if self.status >= 300:
+            raise RuntimeError(self.body.decode())
+        return self.json
+
     @staticmethod
     def _refuse(word: str) -> None:
         raise ValueError(f"{word} is not JSON")
 
 
-class Server:
+class Caller:
+    """Sends requests, each on a connection of its own."""
+
+    def __init__(self, port: int, namespace: str | None = None) -> None:
+        self.port = port
+        self.headers = {"Linalgd-Namespace": namespace} if namespace else {}
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: bytes | Iterable[bytes] | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Reply:
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
+        try:
+            connection.request(method, path, body, self.headers | dict(headers or {}))
+            response = connection.getresponse()
+            return Reply(response.status, response.headers, response.read())
+        finally:
+            connection.close()
+
+    def get(self, path: str) -> Any:
+        return self.request("GET", path).json
+
+    def post(self, op: str, /, **fields: Any) -> Reply:
+        return self.request("POST", f"/v1/{op}", to_json(fields))
+
+    def call(self, op: str, /, **fields: Any) -> Any:
+        return self.post(op, **fields).success()
+
+    def result(self, op: str, /, **fields: Any) -> Array:
+        return decode(self.call(op, **fields)["result"])
+
+    def send(self, method: str, target: str, tensor: Any = None) -> Reply:
+        """A request for a stored tensor; `target` is its name and any query."""
+        return self.request(
+            method, f"/v1/tensors/{target}", None if tensor is None else to_json(tensor)
+        )
+
+    def put(self, target: str, tensor: Any) -> Any:
+        return self.send("PUT", target, tensor).success()
+
+    def patch(self, target: str, tensor: Any) -> Any:
+        return self.send("PATCH", target, tensor).success()
+
+    def fetch(self, target: str) -> Array:
+        return decode(self.send("GET", target).success())
+
+    def locations(self) -> dict[str, str]:
+        return {item["ref"]: item["location"] for item in self.get("/v1/tensors")["tensors"]}
+
+
+class Server(Caller):
     """A linalgd process on a free loopback port, ready when the constructor returns."""
 
     def __init__(self, *flags: str, env: Mapping[str, str] | None = None) -> None:
@@ -101,7 +189,7 @@ class Server:
                 self.process.kill()
                 raise RuntimeError(f"the server did not start:\n{self.log}")
             time.sleep(0.01)
-        self.port = int(re.findall(r"listening on http://\S+:(\d+)", self.log)[0])
+        super().__init__(int(re.findall(r"listening on http://\S+:(\d+)", self.log)[0]))
 
     @property
     def log(self) -> str:
@@ -121,37 +209,6 @@ class Server:
         finally:
             self.process.kill()
             self._directory.cleanup()
-
-    def request(
-        self,
-        method: str,
-        path: str,
-        body: bytes | Iterable[bytes] | None = None,
-        headers: Mapping[str, str] | None = None,
-    ) -> Reply:
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
-        try:
-            connection.request(method, path, body, dict(headers or {}))
-            response = connection.getresponse()
-            return Reply(response.status, response.headers, response.read())
-        finally:
-            connection.close()
-
-    def get(self, path: str) -> Any:
-        return self.request("GET", path).json
-
-    def post(self, op: str, /, **fields: Any) -> Reply:
-        return self.request("POST", f"/v1/{op}", to_json(fields))
-
-    def call(self, op: str, /, **fields: Any) -> Any:
-        """The JSON of a reply that must be a success."""
-        reply = self.post(op, **fields)
-        if reply.status != 200:
-            raise RuntimeError(reply.body.decode())
-        return reply.json
-
-    def result(self, op: str, /, **fields: Any) -> Array:
-        return decode(self.call(op, **fields)["result"])
 
     def memory(self, field: str) -> int:
         """Bytes of VmRSS, VmHWM or the like."""

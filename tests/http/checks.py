@@ -5,6 +5,7 @@ import socket
 import time
 
 import numpy as np
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.service import Reply, decode, encode
 
@@ -65,6 +66,25 @@ def assert_nothing_left(server):
     eventually(is_clear)
 
 
+def assert_only_stored_is_used(server):
+    def is_settled():
+        stats = server.get("/v1/stats")
+        return stats["host"]["used_bytes"] == stats["host"]["stored_bytes"] and all(
+            memory["used_bytes"] == memory["stored_bytes"] + memory["factorization_bytes"]
+            for memory in (device["memory"] for device in stats["devices"])
+        )
+
+    eventually(is_settled)
+
+
+def device_stats(server, part="memory", device=0):
+    return server.get("/v1/stats")["devices"][device][part]
+
+
+def ref(name):
+    return {"ref": name}
+
+
 def send_head(server, path, length, extra=""):
     """A socket on which the headers of a POST have been sent."""
     sock = socket.create_connection(("127.0.0.1", server.port), timeout=60)
@@ -78,3 +98,11 @@ def read_reply(sock):
     with http.client.HTTPResponse(sock) as response:
         response.begin()
         return Reply(response.status, response.headers, response.read())
+
+
+def samples(server):
+    reply = server.request("GET", "/metrics")
+    assert reply.headers["Content-Type"].startswith("text/plain; version=0.0.4")
+    families = list(text_string_to_metric_families(reply.body.decode()))
+    assert all(f.name.startswith("linalgd_") and f.type != "unknown" for f in families)
+    return {(s.name[8:], *s.labels.values()): s.value for f in families for s in f.samples}

@@ -9,7 +9,8 @@ import os
 import numpy as np
 import pytest
 
-from tests.service import Server
+from tests.http.checks import assert_nothing_left
+from tests.service import Caller, Server
 
 NO_GPU = "no GPU"
 
@@ -46,6 +47,15 @@ def cpu_server():
     """For what no backend has a part in."""
     with Server("--backend", "cpu") as running:
         yield running
+
+
+@pytest.fixture
+def client(server):
+    """A namespace of `server`, emptied afterwards."""
+    caller = Caller(server.port, "test")
+    yield caller
+    assert caller.request("DELETE", "/v1/tensors?all=true").status == 204
+    assert_nothing_left(server)
 
 
 @pytest.fixture

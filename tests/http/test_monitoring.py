@@ -1,17 +1,8 @@
 import numpy as np
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
-from tests.http.checks import assert_nothing_left, assert_problem, eventually
+from tests.http.checks import assert_nothing_left, assert_problem, eventually, samples
 from tests.service import Server, decode
-
-
-def samples(server):
-    reply = server.request("GET", "/metrics")
-    assert reply.headers["Content-Type"].startswith("text/plain; version=0.0.4")
-    families = list(text_string_to_metric_families(reply.body.decode()))
-    assert all(f.name.startswith("linalgd_") and f.type != "unknown" for f in families)
-    return {(s.name[8:], *s.labels.values()): s.value for f in families for s in f.samples}
 
 
 @pytest.mark.parametrize("path", ["/healthz", "/readyz"])
@@ -51,6 +42,7 @@ def test_stats_and_metrics_count_what_happened(backend):
         assert device["transfers"] == {
             "to_device_bytes": 6 * a.nbytes,
             "to_host_bytes": 3 * a.nbytes,
+            "from_peers_bytes": 0,
         }
         assert device["memory"]["peak_bytes"] == 3 * a.nbytes
         assert device["memory"]["allocations"] == 9
@@ -125,13 +117,29 @@ def test_the_specification_is_valid_and_true(cpu_server):
         jsonschema.validate(value, described["schema"] | {"components": spec["components"]})
 
     def check_reply(reply, operation):
-        content = operation["responses"]["200" if reply.status == 200 else "default"]["content"]
+        content = operation["responses"][str(reply.status) if reply.status < 300 else "default"][
+            "content"
+        ]
         media_type = reply.headers["Content-Type"]
         check(reply.json if "json" in media_type else reply.body.decode(), content[media_type])
 
+    tensor = spec["paths"]["/v1/tensors/{name}"]
+    for method in ["put", "put", "patch", "post"]:
+        check_reply(cpu_server.request(method.upper(), "/v1/tensors/spec", b"[1]"), tensor[method])
+    program = {
+        "inputs": {"x": {"ref": "spec"}},
+        "steps": [{"op": "gemm", "a": "$x", "b": [2], "as": "y"}],
+        "outputs": {"kept": "$y", "sent": "$y"},
+        "store": {"kept": "spec.2"},
+    }
+    about = spec["paths"]["/v1/program"]["post"]
+    check(program, about["requestBody"]["content"]["application/json"])
+    check_reply(cpu_server.post("program", **program), about)
+    check_reply(cpu_server.post("memory/trim"), spec["paths"]["/v1/memory/trim"]["post"])
+
     for path, item in spec["paths"].items():
         if "get" in item:
-            check_reply(cpu_server.request("GET", path), item["get"])
+            check_reply(cpu_server.request("GET", path.format(name="spec")), item["get"])
         if "x-example-result" in item.get("post", {}):
             body = item["post"]["requestBody"]["content"]["application/json"]
             declared = body["schema"]["properties"].items()
@@ -141,3 +149,4 @@ def test_the_specification_is_valid_and_true(cpu_server):
                 reply = cpu_server.post(path.removeprefix("/v1/"), **fields)
                 assert reply.status == status
                 check_reply(reply, item["post"])
+    assert cpu_server.request("DELETE", "/v1/tensors?all=true").status == 204

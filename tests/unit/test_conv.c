@@ -67,10 +67,10 @@ static void set_geometry(struct call *call, struct layer *layer)
     for (int i = 0; i < layer->axes; i++) {
         struct conv_axis *axis = &layer->axis[i];
 
-        stride->pairs[i][0] = (int32_t)axis->stride;
-        dilation->pairs[i][0] = (int32_t)axis->dilation;
-        padding->pairs[i][0] = (int32_t)axis->before;
-        padding->pairs[i][1] = (int32_t)axis->after;
+        stride->pairs[i][0] = axis->stride;
+        dilation->pairs[i][0] = axis->dilation;
+        padding->pairs[i][0] = axis->before;
+        padding->pairs[i][1] = axis->after;
         for (int64_t end = (axis->kernel - 1) * axis->dilation;
              end < axis->before + axis->input + axis->after; end += axis->stride)
             axis->output++;

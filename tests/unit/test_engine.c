@@ -44,6 +44,7 @@ static void start(struct engine_config config)
     config.on_failure = count_failure;
     sem_init(&permits, 0, 0);
     OK(engine_open(&engine, &backend, &config));
+    OK(engine_open_store(engine));
     OK(engine_start(engine));
     holding = true;
 }
@@ -83,15 +84,14 @@ static struct job *squaring(int64_t n, int steps, double alpha)
     for (struct block *block = bytes->first; block; block = block->next)
         memset(block->data, 0, (size_t)block->size);
 
-    int slot = job_add_input(job, &tensor, false, bytes);
+    int slot = job_add_input(job, &tensor, false, bytes, 0);
 
     call_init(&call, &op_gemm);
     rig_param(&call, "alpha")->scalar.re = alpha;
-    for (int i = 0; i < steps; i++) {
-        OK(job_add_step(job, &call, (int[]){slot, slot, NO_SLOT}));
-        slot = job->steps[i].first_out;
-    }
+    for (int i = 0; i < steps; i++)
+        slot = job_add_step(job, &call, (int[]){slot, slot, NO_SLOT});
     job_add_output(job, "result", slot);
+    OK(job_plan(job));
     return job;
 }
 

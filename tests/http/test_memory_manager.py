@@ -1,0 +1,185 @@
+"""Eviction, kept factorisations, and several devices."""
+
+import numpy as np
+import pytest
+
+from tests.http.checks import (
+    assert_nothing_left,
+    assert_only_stored_is_used,
+    assert_problem,
+    device_stats,
+    ref,
+    samples,
+)
+from tests.service import Server, decode, encode
+
+MIB = 1 << 20
+
+
+def mebibyte(seed):
+    return np.random.default_rng(seed).integers(-9, 9, (512, 512)).astype(np.float32)
+
+
+def dominant(rng, n):
+    return rng.standard_normal((n, n)) + n * np.eye(n)
+
+
+def test_a_working_set_of_three_times_the_device(backend):
+    with Server("--backend", backend, "--devices", "0", "--device-memory", "4M") as server:
+        for i in range(12):
+            server.put(f"m{i}", mebibyte(i))
+        assert [f"m{i}" for i in range(8, 12) if server.locations()[f"m{i}"] != "device"] == []
+        for i in [*range(12), *range(12)]:
+            j = (5 * i + 1) % 12
+            result = server.result("gemm", a=ref(f"m{i}"), b=ref(f"m{j}"))
+            assert np.array_equal(result, mebibyte(i) @ mebibyte(j))
+
+        steps = [
+            {"op": "gemm", "a": ref(f"m{i}"), "b": "$v", "c": "$sum", "as": "sum"}
+            for i in range(12)
+        ]
+        reply = server.call(
+            "program", inputs={"v": [1] * 512, "sum": 0}, steps=steps, outputs={"s": "$sum"}
+        )
+        assert np.array_equal(decode(reply["s"]), sum(mebibyte(i).sum(1) for i in range(12)))
+
+        assert_only_stored_is_used(server)
+        memory, metrics = device_stats(server), samples(server)
+        on_host = list(server.locations().values()).count("host")
+        assert memory["peak_bytes"] <= 4 * MIB
+        assert (
+            memory["stored_bytes"]
+            == (12 - on_host) * MIB
+            == metrics["device_memory_stored_bytes", "0"]
+        )
+        assert metrics["host_memory_stored_bytes",] // MIB == on_host
+        assert memory["evictions"] == metrics["device_evictions_total", "0"] > 30
+        assert device_stats(server, "transfers")["to_host_bytes"] > memory["evictions"] * MIB
+        server.request("DELETE", "/v1/tensors?all=true")
+        assert_nothing_left(server)
+
+
+def test_factorisations_go_first_and_then_the_least_recently_used(backend, rng):
+    with Server("--backend", backend, "--devices", "0", "--device-memory", "3600K") as server:
+        server.put("old", mebibyte(0))
+        server.put("older", mebibyte(1))
+        server.put("a", dominant(rng, 256))
+        server.call("solve", a=ref("a"), b=np.ones(256), check=False)
+        server.call("gemm", a=ref("old"), b=[1] * 512)
+        assert device_stats(server)["factorization_bytes"] > 0
+
+        server.put("new", mebibyte(2)[:400])
+        assert device_stats(server)["factorization_bytes"] == 0
+        assert set(server.locations().values()) == {"device"}
+        server.put("newer", mebibyte(3))
+        assert [name for name, at in server.locations().items() if at == "host"] == ["older"]
+
+
+def test_when_the_host_is_full_too_nothing_is_dropped(backend):
+    flags = ["--devices", "0", "--device-memory", "2M", "--host-memory", "8M"]
+    with Server("--backend", backend, *flags) as server:
+        big = np.ones(3 * MIB, np.int8)
+        assert_problem(server.send("PUT", "big", big), 413, "too_large", None, "--device-memory")
+        for i in range(5):
+            server.put(f"m{i}", mebibyte(i))
+        for refused in [server.send("PUT", "m5", mebibyte(5)), server.post("gemm", a=[1], b=[1])]:
+            assert_problem(refused, 507, "out_of_memory", None, "--host-memory")
+        assert_problem(server.send("PUT", "big", big), 507, "out_of_memory", None, "does not fit")
+        for i in range(5):
+            assert np.array_equal(server.fetch(f"m{i}"), mebibyte(i))
+        server.send("DELETE", "m4")
+        assert np.array_equal(server.result("gemm", a=ref("m0"), b=[1] * 512), mebibyte(0).sum(1))
+
+
+def test_a_tensor_that_fills_most_of_the_device_can_be_used_and_written(backend):
+    with Server("--backend", backend, "--device-memory", "1200K") as server:
+        x = mebibyte(0).reshape(-1, 8)
+        server.put("x", x)
+        server.patch("x", [[0] * 8])
+        x[0] = 0
+        assert np.array_equal(
+            server.result("gemm", a=ref("x"), b=ref("x"), transpose_a=True), x.T @ x
+        )
+
+
+@pytest.mark.parametrize("n", [5, 200])
+def test_a_second_solve_does_no_factorising(server, client, rng, n):
+    a, b = dominant(rng, n), rng.standard_normal(n)
+    a[0, 1:] += 1
+    client.put("a", a)
+
+    def solve(wanted, factorization, name="a", **fields):
+        reply = client.call("solve", **{"a": ref(name), "b": b} | fields)
+        assert reply["meta"]["factorization"] == factorization
+        np.testing.assert_allclose(decode(reply["result"]), np.linalg.solve(wanted, b), atol=1e-13)
+        return reply["meta"].get("rcond")
+
+    inline = [client.call("solve", a=a, b=b, transpose_a=t)["meta"] for t in (False, True)]
+    assert "factorization" not in inline[0]
+    assert solve(a, "computed", check=False) is None
+    for _ in range(2):
+        assert solve(a, "reused") == inline[0]["rcond"]
+        assert solve(a.T, "reused", transpose_a=True) == inline[1]["rcond"] != inline[0]["rcond"]
+    solve(np.tril(a), "computed", assume="lower")
+    solve(a, "computed", b=b.astype(complex))
+    client.put("copy", ref("a"))
+    solve(a, "reused", "copy")
+
+    assert server.call("memory/trim")["freed_bytes"] > a.nbytes
+    assert device_stats(server)["factorization_bytes"] == device_stats(server)["cached_bytes"] == 0
+    solve(a, "computed")
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_no_change_leaves_a_stale_factorisation(client, rng, shared):
+    def assert_fresh():
+        reply = client.call("solve", a=ref("a"), b=np.ones(30))
+        assert reply["meta"]["factorization"] == "computed"
+        np.testing.assert_allclose(client.fetch("a") @ decode(reply["result"])[..., None], 1)
+        if shared:
+            client.put("other", ref("a"))
+
+    for change in [
+        lambda: client.put("a", dominant(rng, 30)[None]),
+        lambda: client.patch("a?at=0,3,4", [[[7]]]),
+        lambda: client.patch("a?append=true", dominant(rng, 30)),
+        lambda: client.call("gemm", a=ref("a"), b=ref("a"), store="a"),
+        lambda: client.put("a", dominant(rng, 30)),
+        lambda: client.send("DELETE", "a") and client.put("a", dominant(rng, 30)),
+    ]:
+        change()
+        assert_fresh()
+
+
+def test_errors_and_warnings_come_again_with_a_stored_matrix(client):
+    client.put("singular", [[2, 6], [1, 3]])
+    client.put("ill", encode(np.array([np.eye(2), np.diag([1, 2.0**-24])]), "bfloat16"))
+    for factorization in ["computed", "reused"]:
+        assert_problem(
+            client.post("solve", a=ref("singular"), b=[1, 1]), 422, "singular_matrix", "/a"
+        )
+        meta = client.call("solve", a=ref("ill"), b=[1, 1])["meta"]
+        assert meta["factorization"] == factorization
+        assert "batch index 1 " in meta["warnings"][0]["detail"]
+
+
+def test_work_goes_to_its_tensors_and_tensors_move_when_they_must(backend):
+    with Server("--backend", backend, "--devices", "0,0", "--device-memory", "8M") as server:
+
+        def stored():
+            return [device_stats(server, device=i)["stored_bytes"] // MIB for i in range(2)]
+
+        def multiply(a, b, **fields):
+            reply = server.call("gemm", a=ref(a), b=ref(b), **fields)
+            assert np.array_equal(decode(reply["result"]), values[a] @ values[b])
+            return reply["meta"]["device"]
+
+        values = {"small": mebibyte(0), "large": np.vstack([mebibyte(1)] * 2)}
+        server.put("small?device=0", values["small"])
+        server.put("large?device=1", values["large"])
+        assert (multiply("small", "small"), stored()) == (0, [1, 2])
+        assert (multiply("large", "small"), stored()) == (1, [0, 3])
+        assert (multiply("small", "small", priority="high"), stored()) == (1, [0, 3])
+        assert (multiply("large", "small", device=0), stored()) == (0, [3, 0])
+        moved = [device_stats(server, "transfers", i)["from_peers_bytes"] for i in range(2)]
+        assert moved == [3 * MIB, MIB]
