@@ -4,12 +4,16 @@
 
 #include <inttypes.h>
 
-enum status outputs_reserve_lists(struct job *job)
+/* The most that an output takes of a reply besides its name and its data. */
+enum { OUTPUT_BYTES = 512 };
+
+enum status outputs_reserve(const struct request *request)
 {
+    struct job *job = request->job;
     int64_t values = 0;
 
     for (int i = 0; i < job->output_count && values <= MAX_JSON_VALUES; i++)
-        if (!job->outputs[i].change)
+        if (request->replies_in_lists && !job->outputs[i].change)
             values += lists_value_count(&job->slots[job->outputs[i].slot].tensor);
     if (values > MAX_JSON_VALUES)
         return FAIL(STATUS_TOO_LARGE,
@@ -17,7 +21,8 @@ enum status outputs_reserve_lists(struct job *job)
                     "\"base64\"",
                     MAX_JSON_VALUES);
     /* Twice, because the text is copied as it grows. */
-    return account_charge(&job->account, 2 * values * LIST_VALUE_BYTES);
+    return account_charge(
+        &job->account, 2 * (values * LIST_VALUE_BYTES + (int64_t)job->output_count * OUTPUT_BYTES));
 }
 
 static void write_description(FILE *out, const struct tensor *tensor)
@@ -39,14 +44,14 @@ static enum status write_data(struct request *request, const struct tensor *tens
     int64_t offset;
 
     if (reply->framed) {
-        TRY(reply_attach(reply, request->job, bytes, &offset));
+        TRY(reply_attach(reply, bytes, &offset));
         fprintf(reply->out, ", \"offset\": %" PRId64, offset);
     } else if (request->replies_in_lists) {
         fputs(", \"data\": ", reply->out);
         lists_write(reply->out, tensor, bytes);
     } else {
         fputs(", \"data\": \"", reply->out);
-        TRY(reply_splice(reply, request->job, bytes));
+        TRY(reply_splice(reply, bytes));
         fputc('"', reply->out);
     }
     return STATUS_OK;

@@ -3,8 +3,8 @@
 
 #include "api/request.h"
 
-/* Checks and charges what writing the outputs as lists will take. Call it before the run. */
-enum status outputs_reserve_lists(struct job *job);
+/* Charges the reply's text before the run, so that no budget refuses it once things are stored. */
+enum status outputs_reserve(const struct request *request);
 
 /* {"ref", "dtype", "shape"}, left open for more members. */
 void outputs_begin_reference(FILE *out, const char *name, const struct tensor *tensor);

@@ -32,11 +32,11 @@ void reply_header(struct reply *reply, const char *name, const char *value)
     head->headers[head->header_count++].value = value;
 }
 
-enum status reply_splice(struct reply *reply, struct job *job, const struct rope *bytes)
+enum status reply_splice(struct reply *reply, const struct rope *bytes)
 {
-    struct splice *splice;
+    struct splice *splice = malloc(sizeof *splice);
 
-    TRY(job_allocate(job, sizeof *splice, &splice));
+    TRY(error_unless_allocated(splice));
     *splice = (struct splice){
         .at = ftell(reply->out), .encoder = base64_encoder(bytes), .size = bytes->size};
     *(reply->last ? &reply->last->next : &reply->first) = splice;
@@ -50,15 +50,14 @@ static int64_t aligned(int64_t position)
     return divide_up(position, FRAME_ALIGNMENT) * FRAME_ALIGNMENT;
 }
 
-enum status reply_attach(struct reply *reply, struct job *job, const struct rope *bytes,
-                         int64_t *offset)
+enum status reply_attach(struct reply *reply, const struct rope *bytes, int64_t *offset)
 {
     /* An empty tensor needs no padding before it, which the body would otherwise end in. */
     *offset = bytes->size ? aligned(reply->raw_size) : 0;
     if (bytes->size == 0)
         return STATUS_OK;
     reply->raw_size = *offset + bytes->size;
-    return reply_splice(reply, job, bytes);
+    return reply_splice(reply, bytes);
 }
 
 /* Pads the JSON, moves the tensors to after it with zeros between, and gives the JSON's length. */
@@ -90,6 +89,7 @@ enum status reply_close(struct reply *reply)
     reply->out = NULL;
     TRY(error_unless_allocated(whole ? reply->text : NULL));
     reply->head.length += (int64_t)reply->text_size;
+    reply->unread = reply->first;
     if (reply->framed)
         memcpy(reply->text, &json_length, FRAME_PREFIX);
     return STATUS_OK;
@@ -118,7 +118,7 @@ int64_t reply_read(struct reply *reply, char *buffer, int64_t size)
     int64_t done = 0;
 
     for (;;) {
-        struct splice *splice = reply->first;
+        struct splice *splice = reply->unread;
         int64_t text_end = splice ? splice->at : (int64_t)reply->text_size;
         int64_t count = min_i64(size - done, text_end - reply->text_read);
 
@@ -130,7 +130,7 @@ int64_t reply_read(struct reply *reply, char *buffer, int64_t size)
                                   : base64_encode(&splice->encoder, buffer + done, size - done);
         if (!splice || done == size)
             return done;
-        reply->first = splice->next;
+        reply->unread = splice->next;
     }
 }
 
@@ -139,5 +139,9 @@ void reply_release(struct reply *reply)
     if (reply->out)
         fclose(reply->out);
     free(reply->text);
+    for (struct splice *splice = reply->first, *next; splice; splice = next) {
+        next = splice->next;
+        free(splice);
+    }
     *reply = (struct reply){0};
 }

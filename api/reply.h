@@ -29,7 +29,7 @@ struct reply {
     FILE *out;        /* the text is written here, between reply_open and reply_close */
     char *text;
     size_t text_size;
-    struct splice *first, *last;
+    struct splice *first, *last, *unread;
     int64_t text_read;
 };
 
@@ -39,12 +39,11 @@ enum status reply_open(struct reply *reply, int status, const char *media_type);
 /* `value` must outlast the reply. */
 void reply_header(struct reply *reply, const char *name, const char *value);
 
-/* Puts `bytes` here as base64. They and the job must outlast the reply. */
-enum status reply_splice(struct reply *reply, struct job *job, const struct rope *bytes);
+/* Puts `bytes` here as base64. They must outlast the reply. */
+enum status reply_splice(struct reply *reply, const struct rope *bytes);
 
 /* The same in a frame, where they follow the JSON, raw; gives their offset. */
-enum status reply_attach(struct reply *reply, struct job *job, const struct rope *bytes,
-                         int64_t *offset);
+enum status reply_attach(struct reply *reply, const struct rope *bytes, int64_t *offset);
 
 enum status reply_close(struct reply *reply);
 

@@ -179,10 +179,9 @@ enum status run_job(struct request *request, const struct param_value common[COM
     request->replies_in_lists =
         !request->replies_framed &&
         (encoding->given ? encoding->integer == ENCODING_LIST : !request->has_binary_input);
-    if (request->replies_in_lists)
-        TRY(outputs_reserve_lists(job));
-    else
+    if (!request->replies_in_lists)
         job->order = common[COMMON_ORDER].integer;
+    TRY(outputs_reserve(request));
     TRY(engine_run(engine, job, request->head.watch));
     count_phases(request);
     return STATUS_OK;

@@ -1,6 +1,8 @@
 /* Making room on a device. */
 #include "engine/residence.h"
 
+#include "core/util.h"
+
 #include <inttypes.h>
 
 /* Needs the lock. */
@@ -13,10 +15,12 @@ static bool has_another_copy(const struct copy *copy)
 }
 
 /* Needs the lock. The least recently used idle tensor that has somewhere to go. */
-static struct copy *choose_victim(const struct values *values, const struct device *device)
+static struct copy *choose_victim(const struct site *site)
 {
-    int64_t room = values->account.limit - values->account.bytes;
-    struct copy *copy = device->tensors.oldest;
+    const struct account *stored = &site->values->account;
+    int64_t room =
+        min_i64(stored->limit, stored->host->limit - site->account->bytes) - stored->bytes;
+    struct copy *copy = site->device->tensors.oldest;
 
     while (copy && copy->block->size > room && !has_another_copy(copy))
         copy = copy->newer;
@@ -61,8 +65,10 @@ static enum status move_to_host(struct value *value, struct device *device)
 }
 
 /* Frees one thing, unless even everything that is idle would not be enough. */
-static enum status evict_one(struct values *values, struct device *device, int64_t bytes)
+static enum status evict_one(const struct site *site, int64_t bytes)
 {
+    struct values *values = site->values;
+    struct device *device = site->device;
     struct value *victim = NULL;
     enum status status = STATUS_OK;
 
@@ -76,7 +82,7 @@ static enum status evict_one(struct values *values, struct device *device, int64
     } else if (device->memos.oldest) {
         copy_free(device->memos.oldest);
     } else {
-        struct copy *copy = choose_victim(values, device);
+        struct copy *copy = choose_victim(site);
 
         if (copy) {
             victim = copy->value;
@@ -94,15 +100,14 @@ static enum status evict_one(struct values *values, struct device *device, int64
     return status;
 }
 
-enum status residence_take(struct values *values, struct device *device, int64_t bytes,
-                           struct block **block)
+enum status residence_take(const struct site *site, int64_t bytes, struct block **block)
 {
     enum status status = STATUS_OK;
 
     /* One more try after a failure, since others may have freed something meanwhile. */
-    while (!(*block = pool_take(&device->memory, bytes))) {
+    while (!(*block = pool_take(&site->device->memory, bytes))) {
         TRY(status);
-        status = evict_one(values, device, bytes);
+        status = evict_one(site, bytes);
     }
     return STATUS_OK;
 }

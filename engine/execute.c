@@ -7,20 +7,19 @@
 
 /* What a context's `owner` points to while it runs a job. */
 struct run {
-    struct ctx *ctx;
-    struct device *device;
-    struct values *values;
+    struct site site;
     struct job *job;
     int64_t host_scratch; /* charged to the job until the scratch is released */
+    enum seal seal;       /* of the input that it may overwrite */
 };
 
 static enum status take_block(struct run *run, int64_t bytes, struct block **block)
 {
     *block = NULL;
-    TRY(residence_take(run->values, run->device, bytes, block));
+    TRY(residence_take(&run->site, bytes, block));
     /* All ones is NaN, so reading what nobody wrote shows in the result. */
     if (POISON_MEMORY)
-        return run->ctx->backend->fill(run->ctx, (*block)->data, 0xff, (*block)->size);
+        return run->site.ctx->backend->fill(run->site.ctx, (*block)->data, 0xff, (*block)->size);
     return STATUS_OK;
 }
 
@@ -60,7 +59,7 @@ static enum status check_job(struct ctx *ctx)
 static enum status lend_memo(struct ctx *ctx, void *origin, int key, int64_t bytes,
                              struct memo **memo)
 {
-    return residence_memo(origin, ctx, ((struct run *)ctx->owner)->device, key, bytes, memo);
+    return residence_memo(origin, &((struct run *)ctx->owner)->site, key, bytes, memo);
 }
 
 static const struct ctx_lender lender = {lend_device, lend_host, check_job, lend_memo};
@@ -80,7 +79,7 @@ static enum status place(struct run *run, struct slot *slot)
 static enum status fetch(struct run *run, struct slot *slot)
 {
     if (slot->read && !slot->copy && tensor_count(&slot->tensor) > 0) {
-        TRY(residence_pin(slot->value, run->ctx, run->device, &slot->copy));
+        TRY(residence_pin(slot->value, &run->site, &slot->copy));
         slot->tensor.data = slot->copy->block->data;
     }
     return STATUS_OK;
@@ -98,7 +97,7 @@ static void vacate(struct slot *slot)
 
 static void release_scratch(struct run *run)
 {
-    cleanup_run(&run->ctx->scratch);
+    cleanup_run(&run->site.ctx->scratch);
     account_refund(&run->job->account, run->host_scratch);
     run->host_scratch = 0;
 }
@@ -122,9 +121,9 @@ static enum status upload_inputs(struct run *run)
         if (!slot->source || slot->last_use < 0)
             continue;
         TRY(place(run, slot));
-        TRY(rope_upload(slot->source, slot->offset, tensor_bytes(&slot->tensor), run->ctx,
+        TRY(rope_upload(slot->source, slot->offset, tensor_bytes(&slot->tensor), run->site.ctx,
                         slot->tensor.data));
-        run->device->bytes_to_device += tensor_bytes(&slot->tensor);
+        run->site.device->bytes_to_device += tensor_bytes(&slot->tensor);
     }
     return STATUS_OK;
 }
@@ -135,16 +134,16 @@ static bool commit_job(void *job)
 }
 
 /* Gives a step's output its first input's memory, if that has room and nobody else can see it. */
-static bool overwrite(struct job *job, const struct step *step, struct slot *out)
+static bool overwrite(struct run *run, const struct step *step, struct slot *out)
 {
-    const struct slot *in = &job->slots[step->in[0]];
+    const struct slot *in = &run->job->slots[step->in[0]];
 
-    if (!job->may_overwrite || !in->copy || !tensor_is_packed(&in->tensor, ORDER_C) ||
-        tensor_bytes(&out->tensor) > in->copy->block->size ||
-        !residence_seal(in->value, commit_job, job))
-        return false;
-    out->tensor.data = in->tensor.data;
-    return true;
+    if (run->job->may_overwrite && in->copy && tensor_is_packed(&in->tensor, ORDER_C) &&
+        tensor_bytes(&out->tensor) <= in->copy->block->size)
+        run->seal = residence_seal(in->value, commit_job, run->job);
+    if (run->seal == SEAL_DONE)
+        out->tensor.data = in->tensor.data;
+    return run->seal == SEAL_DONE;
 }
 
 static enum status run_step(struct run *run, struct step *step)
@@ -159,11 +158,11 @@ static enum status run_step(struct run *run, struct step *step)
     for (int i = 0; i < op_output_count(step->call.op); i++) {
         struct slot *out = &slots[step->first_out + i];
 
-        if (i > 0 || !overwrite(run->job, step, out))
+        if (i > 0 || !overwrite(run, step, out))
             TRY(place(run, out));
         step->call.out[i] = out->tensor;
     }
-    return call_run(run->ctx, &step->call);
+    return call_run(run->site.ctx, &step->call);
 }
 
 /* Frees a step's scratch, and the values that no later step needs. */
@@ -172,7 +171,7 @@ static enum status retire_step(struct run *run, int index)
     const struct step *step = &run->job->steps[index];
     struct slot *slots = run->job->slots;
 
-    TRY(run->ctx->backend->sync(run->ctx));
+    TRY(run->site.ctx->backend->sync(run->site.ctx));
     release_scratch(run);
     for (int i = 0; i < MAX_INPUTS; i++)
         if (step->in[i] != NO_SLOT && slots[step->in[i]].last_use == index)
@@ -199,9 +198,9 @@ static enum status download_outputs(struct run *run)
 
         struct tensor tensor = slot->tensor;
 
-        TRY(ctx_pack(run->ctx, &tensor, tensor.dtype, job->order));
-        TRY(rope_download(output->bytes, run->ctx, tensor.data));
-        run->device->bytes_to_host += output->bytes->size;
+        TRY(ctx_pack(run->site.ctx, &tensor, tensor.dtype, job->order));
+        TRY(rope_download(output->bytes, run->site.ctx, tensor.data));
+        run->site.device->bytes_to_host += output->bytes->size;
     }
     return STATUS_OK;
 }
@@ -211,7 +210,7 @@ static enum status keep_outputs(struct run *run)
 {
     struct job *job = run->job;
 
-    if (job->fate == JOB_COMMITTED)
+    if (run->seal == SEAL_DONE)
         residence_hand_over(job->slots[job->steps->in[0]].copy,
                             job->slots[job->steps->first_out].value);
     for (struct slot *slot = job->slots; slot < job->slots + job->slot_count; slot++) {
@@ -219,7 +218,7 @@ static enum status keep_outputs(struct run *run)
 
         if (block && slot->value) {
             slot->block = NULL;
-            TRY(residence_adopt(slot->value, run->device, block));
+            TRY(residence_adopt(slot->value, run->site.device, block));
         }
     }
     return STATUS_OK;
@@ -227,7 +226,7 @@ static enum status keep_outputs(struct run *run)
 
 static enum status run_program(struct run *run)
 {
-    struct ctx *ctx = run->ctx;
+    struct ctx *ctx = run->site.ctx;
     struct job *job = run->job;
 
     job->notes = (struct notes){0};
@@ -243,6 +242,9 @@ static enum status run_program(struct run *run)
         TRY(error_in_step(i, run_step(run, &job->steps[i])));
     }
     TRY(ctx->backend->mark(ctx, MARK_COMPUTED));
+    /* Otherwise the last step is spared a wait, since nothing more is allocated. */
+    if (job->step_count > 0 && job_reorders_an_output(job))
+        TRY(retire_step(run, job->step_count - 1));
     TRY(download_outputs(run));
     return ctx->backend->mark(ctx, MARK_DOWNLOADED);
 }
@@ -250,7 +252,7 @@ static enum status run_program(struct run *run)
 /* However the program ends, nothing is given back until the device is done with it. */
 static enum status attempt(struct run *run, bool alone, bool *lost)
 {
-    pthread_rwlock_t *gate = &run->device->gate;
+    pthread_rwlock_t *gate = &run->site.device->gate;
 
     if (alone)
         pthread_rwlock_wrlock(gate);
@@ -258,7 +260,7 @@ static enum status attempt(struct run *run, bool alone, bool *lost)
         pthread_rwlock_rdlock(gate);
 
     enum status status = run_program(run);
-    enum status idle = run->ctx->backend->sync(run->ctx);
+    enum status idle = run->site.ctx->backend->sync(run->site.ctx);
 
     if (status == STATUS_OK && idle == STATUS_OK)
         status = keep_outputs(run);
@@ -270,10 +272,15 @@ static enum status attempt(struct run *run, bool alone, bool *lost)
     return *lost ? STATUS_DEVICE_FAILURE : status;
 }
 
+static bool lacks_room(enum status status)
+{
+    return status == STATUS_DEVICE_FULL || status == STATUS_OUT_OF_MEMORY;
+}
+
 enum status execute(struct ctx *ctx, struct device *device, struct values *values, struct job *job,
                     bool *lost)
 {
-    struct run run = {.ctx = ctx, .device = device, .values = values, .job = job};
+    struct run run = {{ctx, device, values, &job->account}, job, .seal = SEAL_REFUSED};
 
     ctx->lender = &lender;
     ctx->owner = &run;
@@ -281,11 +288,15 @@ enum status execute(struct ctx *ctx, struct device *device, struct values *value
     enum status status = attempt(&run, false, lost);
 
     /* Waiting for memory while holding some could deadlock, so the job starts over instead. */
-    if (status == STATUS_DEVICE_FULL || status == STATUS_OUT_OF_MEMORY) {
+    if (lacks_room(status)) {
         pool_trim(&device->memory, 0);
         status = attempt(&run, true, lost);
     }
     ctx->owner = NULL;
+    if (lacks_room(status) && run.seal == SEAL_IN_USE)
+        return FAIL(STATUS_OVERLOADED,
+                    "other requests are reading the tensor, and there is no room to write "
+                    "into a copy of it; try again shortly");
     if (status == STATUS_DEVICE_FULL) {
         struct error full = *error_last();
 

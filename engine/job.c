@@ -196,6 +196,15 @@ enum status job_reserve_outputs(struct job *job)
     return STATUS_OK;
 }
 
+bool job_reorders_an_output(const struct job *job)
+{
+    for (int i = 0; i < job->output_count; i++)
+        if (job->outputs[i].bytes &&
+            !tensor_is_packed(&job->slots[job->outputs[i].slot].tensor, job->order))
+            return true;
+    return false;
+}
+
 enum status job_check(const struct job *job)
 {
     if (clock_now() >= job->deadline)

@@ -125,5 +125,8 @@ bool job_decide(struct job *job, enum job_fate fate);
 /* Takes the host memory that the outputs which are not stored will land in. */
 enum status job_reserve_outputs(struct job *job);
 
+/* Whether some output that is returned is not laid out in the job's order. */
+bool job_reorders_an_output(const struct job *job);
+
 /* Fails once the deadline has passed or whoever waited has left. */
 enum status job_check(const struct job *job);

@@ -6,7 +6,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define RELAY_BYTES (4 * MIB)
 
@@ -22,13 +21,13 @@ static enum status copy_new(struct value *value, struct device *device, int key,
     return error_unless_allocated(*copy);
 }
 
-static enum status copy_allocate(struct value *value, struct device *device, int key, int64_t bytes,
-                                 struct copy **copy)
+static enum status copy_allocate(struct value *value, const struct site *site, int key,
+                                 int64_t bytes, struct copy **copy)
 {
     struct block *block;
 
-    TRY(residence_take(value->values, device, bytes, &block));
-    return copy_new(value, device, key, block, copy);
+    TRY(residence_take(site, bytes, &block));
+    return copy_new(value, site->device, key, block, copy);
 }
 
 static void copy_discard(struct copy *unattached)
@@ -110,20 +109,18 @@ static void settle(struct value *value, struct copy *arrived)
             copy_free(copy);
     }
     copy_attach(arrived);
+    value->on_disk = false; /* before another job can pin it and give it a second name */
     pthread_mutex_unlock(&value->values->lock);
 
     rope_release(&value->host);
-    value->on_disk = false;
 
-    int fd = atomic_exchange(&value->fd, -1);
-
-    if (fd >= 0)
-        close(fd);
+    value_close_file(value);
 }
 
-enum status residence_pin(struct value *value, struct ctx *ctx, struct device *device,
-                          struct copy **pinned)
+enum status residence_pin(struct value *value, const struct site *site, struct copy **pinned)
 {
+    struct ctx *ctx = site->ctx;
+    struct device *device = site->device;
     enum status status = STATUS_OK;
     struct copy *fresh;
 
@@ -131,7 +128,7 @@ enum status residence_pin(struct value *value, struct ctx *ctx, struct device *d
     if (*pinned)
         return STATUS_OK;
     /* Before `transit`, because making room takes other values'. */
-    TRY(copy_allocate(value, device, KEY_TENSOR, tensor_bytes(&value->tensor), &fresh));
+    TRY(copy_allocate(value, site, KEY_TENSOR, tensor_bytes(&value->tensor), &fresh));
 
     pthread_mutex_lock(&value->transit);
     *pinned = pin_if_present(value, device, KEY_TENSOR);
@@ -163,15 +160,18 @@ enum status residence_adopt(struct value *value, struct device *device, struct b
     return STATUS_OK;
 }
 
-bool residence_seal(struct value *value, bool (*agree)(void *), void *argument)
+enum seal residence_seal(struct value *value, bool (*agree)(void *), void *argument)
 {
+    enum seal seal = SEAL_REFUSED;
+
     pthread_mutex_lock(&value->values->lock);
-
-    bool sealed = value->references == 2 && agree(argument);
-
-    value->sealed = sealed;
+    if (value->names == 1 && value->references > 2)
+        seal = SEAL_IN_USE;
+    else if (value->references == 2 && agree(argument))
+        seal = SEAL_DONE;
+    value->sealed = seal == SEAL_DONE;
     pthread_mutex_unlock(&value->values->lock);
-    return sealed;
+    return seal;
 }
 
 void residence_hand_over(struct copy *copy, struct value *successor)
@@ -216,19 +216,20 @@ static void end_loan(void *argument)
     pthread_mutex_unlock(&values->lock);
 }
 
-enum status residence_memo(struct value *value, struct ctx *ctx, struct device *device, int key,
-                           int64_t bytes, struct memo **memo)
+enum status residence_memo(struct value *value, const struct site *site, int key, int64_t bytes,
+                           struct memo **memo)
 {
+    struct ctx *ctx = site->ctx;
     void *memory;
 
     TRY(ctx_host_scratch(ctx, sizeof(struct loan), &memory));
 
     struct loan *loan = memory;
 
-    loan->copy = pin_if_present(value, device, key);
+    loan->copy = pin_if_present(value, site->device, key);
     loan->is_new = !loan->copy;
     if (loan->is_new)
-        TRY(copy_allocate(value, device, key, bytes, &loan->copy));
+        TRY(copy_allocate(value, site, key, bytes, &loan->copy));
     loan->memo = memo_blank(loan->copy->block->data);
     if (!loan->is_new) {
         loan->memo.filled = true;

@@ -97,10 +97,13 @@ void store_set(struct entry *entry, struct value *value, struct policy policy)
 {
     if (entry->value) {
         entry->owner->bytes -= tensor_bytes(&entry->value->tensor);
+        entry->value->names--;
         value_drop(entry->value);
     }
-    if (value)
+    if (value) {
         entry->owner->bytes += tensor_bytes(&value->tensor);
+        value->names++;
+    }
     entry->value = value;
     entry->policy = value ? policy : (struct policy){0};
 }

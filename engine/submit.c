@@ -141,11 +141,22 @@ static bool needs_context(const struct job *job)
          output++) {
         const struct slot *slot = &job->slots[output->slot];
 
-        if (!slot->read || slot->value->on_disk ||
-            (output->bytes && !tensor_is_packed(&slot->tensor, job->order)))
+        if (!slot->read || slot->value->on_disk)
             return true;
     }
-    return job->step_count > 0;
+    return job->step_count > 0 || job_reorders_an_output(job);
+}
+
+/* Writing a value to disk keeps its `transit` for long. */
+static enum status lock_transit(struct value *value, const struct job *job)
+{
+    const struct timespec pause = clock_timespec(0.0002);
+
+    while (pthread_mutex_trylock(&value->transit) != 0) {
+        TRY(job_check(job));
+        nanosleep(&pause, NULL);
+    }
+    return STATUS_OK;
 }
 
 /* So a tensor can be read back even when there is no room to bring it to a device. */
@@ -159,7 +170,7 @@ static enum status read_outputs(struct job *job)
 
         if (!job->outputs[i].bytes)
             continue;
-        pthread_mutex_lock(&value->transit);
+        TRY(lock_transit(value, job));
         status = value_read_into(value, job->outputs[i].bytes);
         pthread_mutex_unlock(&value->transit);
     }

@@ -3,8 +3,6 @@
 #include "engine/condition.h"
 
 #include <inttypes.h>
-#include <string.h>
-#include <unistd.h>
 
 /* Static functions need the store's lock, except those that work on the disk. */
 
@@ -76,24 +74,19 @@ static enum status set_aside(struct transaction *t, const struct read *read)
                               read->name, why.detail));
 }
 
-/* An open file outlasts a later change to its name. */
-static enum status open_file(struct transaction *t, const struct read *read)
+/* An open file outlasts a later change to its name. The value must be held, or it may be closed. */
+static enum status open_file(struct transaction *t, const struct read *read, struct value *value)
 {
-    struct value *value = read->entry->value;
-    int unopened = -1, fd;
+    int fd;
 
     if (!value->on_disk || value->fd >= 0)
         return STATUS_OK;
 
     enum status status = disk_open_tensor(&t->store->disk, read->entry->key, &fd);
 
-    if (status == STATUS_TENSOR_NOT_FOUND)
-        return set_aside(t, read);
-    /* A job may have finished loading it meanwhile, and will not close it again. */
-    if (status == STATUS_OK &&
-        (!value->on_disk || !atomic_compare_exchange_strong(&value->fd, &unopened, fd)))
-        close(fd);
-    return status;
+    if (status == STATUS_OK)
+        value->fd = fd;
+    return status == STATUS_TENSOR_NOT_FOUND ? set_aside(t, read) : status;
 }
 
 /* Leaves read->value NULL if a writer must finish first. */
@@ -105,10 +98,16 @@ static enum status hold(struct transaction *t, struct read *read)
         return name_not_found(t->scope, read->name);
     if (value->on_disk && read->entry->claimed) /* its file may be newer than it is */
         return STATUS_OK;
-    TRY(open_file(t, read));
-    if (value_hold(value))
+    if (!value_hold(value))
+        return STATUS_OK;
+
+    enum status status = open_file(t, read, value);
+
+    if (status == STATUS_OK)
         read->value = value;
-    return STATUS_OK;
+    else
+        value_drop(value);
+    return status;
 }
 
 /* Holds every value that is read, or none. */

@@ -20,10 +20,11 @@ enum status values_room(const struct values *values, enum status status)
 {
     if (status != STATUS_TOO_LARGE)
         return status;
-    return FAIL(STATUS_OUT_OF_MEMORY,
-                "stored tensors fill the device and the %" PRId64
-                " bytes that they may have of the host (half of --host-memory); delete some",
-                values->account.limit);
+    return FAIL(
+        STATUS_OUT_OF_MEMORY,
+        "stored tensors leave no room: the host can take no more of them, out of at most %" PRId64
+        " bytes (half of --host-memory); delete some",
+        values->account.limit);
 }
 
 enum status value_new(struct values *values, const struct tensor *tensor, struct value **made)
@@ -54,6 +55,14 @@ bool value_hold(struct value *value)
     return held;
 }
 
+void value_close_file(struct value *value)
+{
+    int fd = atomic_exchange(&value->fd, -1);
+
+    if (fd >= 0)
+        close(fd);
+}
+
 void value_drop(struct value *value)
 {
     struct values *values = value->values;
@@ -62,6 +71,9 @@ void value_drop(struct value *value)
 
     bool last = --value->references == 0;
 
+    if (value->references == value->names)
+        value_close_file(value);
+
     for (struct copy *copy = last ? value->copies : NULL, *next; copy; copy = next) {
         next = copy->next;
         copy_free(copy);
@@ -69,8 +81,7 @@ void value_drop(struct value *value)
     pthread_mutex_unlock(&values->lock);
     if (!last)
         return;
-    if (value->fd >= 0)
-        close(value->fd);
+
     rope_release(&value->host);
     pthread_mutex_destroy(&value->transit);
     free(value);

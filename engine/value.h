@@ -37,13 +37,14 @@ struct value {
     struct values *values;
     struct tensor tensor; /* packed, in either order; no data */
     int references;
-    bool sealed; /* its sole owner is overwriting it, and nobody else may hold it */
+    _Atomic int names; /* how many of those are names */
+    bool sealed;       /* its sole owner is overwriting it, and nobody else may hold it */
     struct copy *copies;
 
     pthread_mutex_t transit;
     struct rope host;
     _Atomic bool on_disk; /* and nowhere else yet */
-    _Atomic int fd;       /* of its file, from when a request refers to it until it is loaded */
+    _Atomic int fd;       /* of its file, while it is on disk and a request holds it; else -1 */
     uint32_t checksum;
     _Atomic bool damaged;
 };
@@ -60,6 +61,7 @@ enum status value_new(struct values *values, const struct tensor *tensor, struct
 bool value_hold(struct value *value);
 void value_drop(struct value *value);
 void value_unseal(struct value *value);
+void value_close_file(struct value *value); /* needs no lock */
 
 /* "device", "host" or "disk". */
 const char *value_location(struct value *value);

@@ -1,5 +1,7 @@
 """Eviction, kept factorisations, and several devices."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -11,7 +13,7 @@ from tests.http.checks import (
     ref,
     samples,
 )
-from tests.service import Server, decode, encode
+from tests.service import FRAME, Server, decode, encode, to_frame
 
 MIB = 1 << 20
 
@@ -78,13 +80,18 @@ def test_factorisations_go_first_and_then_the_least_recently_used(backend, rng):
 def test_when_the_host_is_full_too_nothing_is_dropped(backend):
     flags = ["--devices", "0", "--device-memory", "2M", "--host-memory", "8M"]
     with Server("--backend", backend, *flags) as server:
-        big = np.ones(3 * MIB, np.int8)
-        assert_problem(server.send("PUT", "big", big), 413, "too_large", None, "--device-memory")
+        big = (
+            "PUT",
+            "/v1/tensors/big",
+            to_frame(np.ones(5 * MIB, np.int8)),
+            {"Content-Type": FRAME},
+        )
+        assert_problem(server.request(*big), 413, "too_large", None, "--device-memory")
         for i in range(5):
             server.put(f"m{i}", mebibyte(i))
         for refused in [server.send("PUT", "m5", mebibyte(5)), server.post("gemm", a=[1], b=[1])]:
             assert_problem(refused, 507, "out_of_memory", None, "--host-memory")
-        assert_problem(server.send("PUT", "big", big), 507, "out_of_memory", None, "does not fit")
+        assert_problem(server.request(*big), 507, "out_of_memory", None, "does not fit")
         for i in range(5):
             assert np.array_equal(server.fetch(f"m{i}"), mebibyte(i))
         server.send("DELETE", "m4")
@@ -100,6 +107,34 @@ def test_a_tensor_that_fills_most_of_the_device_can_be_used_and_written(backend)
         assert np.array_equal(
             server.result("gemm", a=ref("x"), b=ref("x"), transpose_a=True), x.T @ x
         )
+
+
+def test_a_body_that_leaves_no_room_to_evict_is_not_told_to_try_again(backend):
+    with Server(
+        "--backend", backend, "--devices", "0", "--device-memory", "48M", "--host-memory", "64M"
+    ) as server:
+        for name in "abcd":
+            server.put(name, np.zeros(10 * MIB, np.int8))
+        assert_problem(server.send("PUT", "e", np.zeros(40 * MIB, np.int8)), 507, "out_of_memory")
+
+
+def test_a_write_that_only_readers_are_in_the_way_of_may_be_tried_again(backend):
+    with Server("--backend", backend, "--devices", "0", "--device-memory", "1500K") as server:
+        server.put("x", mebibyte(0))
+        with ThreadPoolExecutor(3) as pool:
+            reads = [pool.submit(server.fetch, "x?slice=::4") for _ in range(300)]
+            statuses = {server.send("PATCH", "x", [[1]]).status for _ in range(100)}
+        assert statuses <= {200, 503}
+        assert all(read.result().shape == (128, 512) for read in reads)
+        server.patch("x", [[1]])
+        server.put("copy", ref("x"))
+        assert_problem(server.send("PATCH", "x", [[1]]), 413, "too_large")
+
+
+def test_a_column_major_reply_needs_no_third_matrix(backend):
+    with Server("--backend", backend, "--device-memory", "2200K") as server:
+        a = mebibyte(0).reshape(-1, 8)
+        assert np.array_equal(server.result("gemm", a=a, b=np.eye(8).tolist(), order="F"), a)
 
 
 @pytest.mark.parametrize("n", [5, 200])

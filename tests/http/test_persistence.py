@@ -7,6 +7,7 @@ import struct
 import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -175,6 +176,16 @@ def test_damaged_files_are_reported_set_aside_and_never_served(start, files):
             "good.tensor",
             "notes.txt",
         ]
+
+
+def test_requests_that_fail_leave_no_file_open(start, files):
+    files.mkdir(parents=True)
+    (files / "x.tensor").write_bytes(format_1("float64", (1,), bytes(8)))
+    with start() as server:
+        assert server.post("gemm", a=ref("x"), b=[1, 2]).status == 400
+        descriptors = Path(f"/proc/{server.process.pid}/fd").iterdir()
+        assert files / "x.tensor" not in [path.resolve() for path in descriptors]
+        assert (server.locations(), server.fetch("x")) == ({"x": "disk"}, 0)
 
 
 def test_a_later_format_stops_the_start_and_is_left_alone(start, files):

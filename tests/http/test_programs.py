@@ -94,6 +94,21 @@ def test_a_failing_step_is_named_and_nothing_is_stored(client):
     assert "step" not in client.post("solve", a=[[0]], b=[1]).json
 
 
+def test_no_budget_refuses_a_reply_once_something_is_stored():
+    with Server("--backend", "cpu", "--host-memory", "2M") as server:
+        server.put("count", [[0]])
+        statuses = []
+        for extra in range(300, 1800, 10):
+            reply = server.post(
+                "program",
+                steps=[gemm([[1]], [[1]], c=ref("count"))],
+                outputs={str(i): "$y" for i in range(extra)},
+                store={"0": "count"},
+            )
+            statuses.append(reply.status)
+        assert 0 < statuses.count(200) == server.fetch("count") < len(statuses)
+
+
 def test_warnings_carry_their_step(server):
     steps = [
         {"op": "solve", "a": a, "b": [1, 1], "as": "x"}
