@@ -75,6 +75,6 @@ const struct reply_head *request_answer(struct request *request);
 /* The next bytes of the reply's body; less than `size` only at its end. */
 int64_t request_read_reply(struct request *request, char *buffer, int64_t size);
 
-/* `delivered` tells whether the whole reply was sent. `log` may be NULL. */
-void request_end(struct request *request, bool delivered,
+/* `ending` is STATUS_OK if the whole reply was sent, and otherwise why not. `log` may be NULL. */
+void request_end(struct request *request, enum status ending,
                  void (*log)(const struct request_record *record));

@@ -27,8 +27,9 @@ static bool holds_only(const json_t *data, enum dtype dtype)
     wide_int number;
 
     if (!json_is_array(data))
-        return !json_is_real(data) && field_whole_number(data, &number) &&
-               number >= dtype_lowest(dtype) && number <= dtype_highest(dtype);
+        return field_whole_number(data, &number) &&
+               (number != 0 || !signbit(json_real_value(data))) && number >= dtype_lowest(dtype) &&
+               number <= dtype_highest(dtype);
     for (size_t i = 0; i < json_array_size(data); i++)
         if (!holds_only(json_array_get(data, i), dtype))
             return false;

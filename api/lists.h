@@ -9,7 +9,7 @@
 /* Describes nested lists by their first elements. A complex type's innermost lists are numbers. */
 enum status lists_shape(const json_t *data, enum dtype dtype, struct tensor *tensor);
 
-/* int64 or uint64 if every element is written as an integer that it holds; else float64. */
+/* int64 or uint64 if every element is an integer that it holds, and none is -0; else float64. */
 enum dtype lists_exact_type(const json_t *data);
 
 /* Appends the elements to `bytes`, checking that the lists have that shape throughout. */

@@ -203,14 +203,12 @@ int64_t request_read_reply(struct request *request, char *buffer, int64_t size)
     return reply_read(&request->reply, buffer, size);
 }
 
-void request_end(struct request *request, bool delivered,
+void request_end(struct request *request, enum status ending,
                  void (*log)(const struct request_record *record))
 {
     struct api *api = request->api;
-    enum status status = request->error.status;
-
-    if (!delivered && status == STATUS_OK)
-        status = STATUS_ABANDONED;
+    enum status status = request->error.status == STATUS_OK ? ending : request->error.status;
+    bool delivered = ending == STATUS_OK;
 
     struct request_record record = {
         .id = request->id,

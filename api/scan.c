@@ -301,7 +301,7 @@ static enum status report_syntax(const struct scanner *scanner, const json_error
 
     for (int64_t i = 0; i < scanner->rewrite_count && scanner->rewrites[i].text_end <= in_text; i++)
         in_body = scanner->rewrites[i].body_end + in_text - scanner->rewrites[i].text_end;
-    return FAIL(STATUS_MALFORMED_BODY, "the body is not JSON: %s, at byte %" PRId64 "%s",
+    return FAIL(STATUS_MALFORMED_BODY, "cannot read the body as JSON: %s, at byte %" PRId64 "%s",
                 error->text, in_body,
                 non_finite ? "; write \"NaN\", \"Infinity\" and \"-Infinity\" in quotes" : "");
 }
@@ -313,6 +313,10 @@ enum status scanner_finish(struct scanner *scanner, json_t **root)
 
     if (scanner->position == 0)
         return FAIL(STATUS_MALFORMED_BODY, "the body is empty, and must be JSON");
+    if (scanner->size >= 8 && memcmp(scanner->text + 4, "\0\0\0\0", 4) == 0)
+        return FAIL(
+            STATUS_MALFORMED_BODY,
+            "the body is binary, not JSON; a frame needs Content-Type: application/x-linalgd");
     if (scanner->state == SCAN_STRING || scanner->state == SCAN_PAYLOAD)
         return FAIL(STATUS_MALFORMED_BODY,
                     "the body is not JSON: it ends inside a string, after %" PRId64 " bytes",

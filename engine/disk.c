@@ -58,8 +58,11 @@ enum status disk_open(struct disk *disk, const char *path)
     if (disk->root >= 0)
         disk->lock = openat(disk->root, ".lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (disk->lock < 0 || flock(disk->lock, LOCK_EX | LOCK_NB) != 0)
-        return FAIL(STATUS_INTERNAL, "cannot use --data-dir %.300s: %s", path,
-                    errno == EWOULDBLOCK ? "another linalgd has it locked" : strerror(errno));
+        return errno == EWOULDBLOCK
+                   ? FAIL(STATUS_INTERNAL,
+                          "cannot use --data-dir %.300s: another linalgd has it locked", path)
+                   : FAIL(STATUS_INVALID_ARGUMENT, "cannot use --data-dir %.300s: %s", path,
+                          strerror(errno));
     return made ? flush_directory(disk->root, "..") : STATUS_OK;
 }
 

@@ -8,8 +8,6 @@
  */
 #include "ops/factor.h"
 
-#include <math.h>
-
 enum { LARGEST_INVERTED = 64, MAX_ASCENTS = 5 };
 
 struct estimate {
@@ -72,6 +70,25 @@ static enum status measure_norms(struct ctx *ctx, struct estimate *e, const stru
     return ctx->backend->norm1(ctx, &e->norms, &transposed, part);
 }
 
+/* Partial pivoting is unstable for a few matrices, however well conditioned. Needs ‖a‖₁ fetched. */
+static enum status measure_growth(struct ctx *ctx, struct estimate *e, struct condition *worst)
+{
+    const struct tensor *factors = &e->factor->factors;
+
+    /* Each step of the elimination can at most double an element. */
+    if (e->factor->structure != STRUCTURE_GENERAL ||
+        exp2((double)tensor_rows(factors)) < growth_limit(factors->dtype))
+        return STATUS_OK;
+    TRY(ctx->backend->norm1(ctx, &e->growths, factors, PART_UPPER));
+    TRY(ctx_fetch(ctx, e->best, &e->growths));
+    for (int64_t i = 0; i < e->batch; i++)
+        if (e->best[i] / e->fetched[i] > worst->growth) {
+            worst->growth = e->best[i] / e->fetched[i];
+            worst->growth_index = i;
+        }
+    return STATUS_OK;
+}
+
 static enum status estimate(struct ctx *ctx, const struct factor *factor, const struct tensor *a,
                             bool transposed, struct condition *worst)
 {
@@ -99,21 +116,23 @@ static enum status estimate(struct ctx *ctx, const struct factor *factor, const 
         double rcond = e.best[i] > 0 ? 1 / (sqrt(e.fetched[i]) * e.best[i]) : 0;
 
         if (rcond < worst->rcond)
-            *worst = (struct condition){rcond, i};
+            *worst = (struct condition){rcond, .index = i};
     }
-    return STATUS_OK;
+    return measure_growth(ctx, &e, worst);
 }
 
 enum status factor_condition(struct ctx *ctx, const struct factor *factor, const struct tensor *a,
                              bool transposed, struct condition *worst)
 {
-    double *noted = factor->memo->notes + (transposed ? 2 : 0);
+    double *noted = factor->memo->notes + (transposed ? 4 : 0);
 
     if (isnan(noted[0])) {
         TRY(estimate(ctx, factor, a, transposed, worst));
         noted[0] = worst->rcond;
         noted[1] = (double)worst->index;
+        noted[2] = worst->growth;
+        noted[3] = (double)worst->growth_index;
     }
-    *worst = (struct condition){noted[0], (int64_t)noted[1]};
+    *worst = (struct condition){noted[0], (int64_t)noted[1], noted[2], (int64_t)noted[3]};
     return STATUS_OK;
 }

@@ -73,9 +73,9 @@ static enum status require_pivots(struct ctx *ctx, const struct factor *factor,
     if (index < 0)
         return STATUS_OK;
     return FAIL_AT(STATUS_SINGULAR_MATRIX, "a",
-                   "a%s is singular: pivot %" PRId64 " is exactly zero; lstsq gives a "
-                   "least-squares answer",
-                   batch_text(a, index / n).text, index % n);
+                   "a%s is singular as %s: pivot %" PRId64
+                   " is exactly zero; lstsq gives a least-squares answer",
+                   batch_text(a, index / n).text, dtype_names[a->dtype], index % n);
 }
 
 /* An infinite pivot would divide its row to zero and give a finite, wrong answer. */

@@ -6,6 +6,8 @@
 
 #include "ops/op.h"
 
+#include <math.h>
+
 /* What the caller says a matrix is; in the order of `structure_names`. */
 enum structure {
     STRUCTURE_GENERAL,
@@ -54,11 +56,19 @@ enum status factor_sides(struct ctx *ctx, const struct factor *factor, int64_t c
 enum status factor_solve(struct ctx *ctx, const struct factor *factor, bool adjoint,
                          struct sides *sides);
 
-/* The worst-conditioned matrix of a stack. */
+/* The worst that a stack of matrices has of two things, and where. */
 struct condition {
-    double rcond; /* the reciprocal of its condition number in the 1-norm */
+    double rcond; /* the reciprocal of the condition number in the 1-norm */
     int64_t index;
+    double growth; /* ‖u‖₁/‖a‖₁, by which LU magnifies rounding errors; 0 if that cannot matter */
+    int64_t growth_index;
 };
+
+/* Growth past this costs more than half of the digits. */
+static inline double growth_limit(enum dtype dtype)
+{
+    return 1 / sqrt(dtype_epsilon(dtype));
+}
 
 /* Of `a`, or with `transposed` of its transpose. Exact for small matrices, else an estimate. */
 enum status factor_condition(struct ctx *ctx, const struct factor *factor, const struct tensor *a,

@@ -2,7 +2,9 @@
 #include "core/walk.h"
 #include "ops/op.h"
 
+#include <float.h>
 #include <inttypes.h>
+#include <math.h>
 
 enum { A, B, C };
 enum { ALPHA, BETA, TRANSPOSE_A, TRANSPOSE_B, CONJUGATE_A, CONJUGATE_B, DTYPE };
@@ -37,17 +39,36 @@ static enum status plan_types(struct call *call, enum dtype *result)
     return STATUS_OK;
 }
 
+/* BLAS takes alpha and beta in the type of the sums, where they must not become 0 or infinite. */
+static enum status check_scalar(const struct call *call, int which)
+{
+    struct scalar value = call->param[which].scalar;
+    double size = fmax(fabs(value.re), fabs(value.im));
+
+    if (dtype_traits[call->dtype].digits > FLT_MANT_DIG || size == 0 ||
+        (size >= FLT_MIN && size <= FLT_MAX))
+        return STATUS_OK;
+    return FAIL_AT(
+        STATUS_INVALID_ARGUMENT, op_gemm.params[which].name,
+        "%s is about %.3g, outside the range of float32, in which this product is summed; "
+        "ask for a wider dtype",
+        op_gemm.params[which].name, size);
+}
+
 static enum status plan_gemm(struct call *call)
 {
     enum dtype dtype;
 
     TRY(plan_types(call, &dtype));
+    TRY(check_scalar(call, ALPHA));
+    TRY(check_scalar(call, BETA));
     for (int side = A; side <= B; side++)
         if (call->in[side].rank == 0)
-            return FAIL_AT(STATUS_SHAPE_MISMATCH, op_gemm.inputs[side].name,
-                           "%s is a single number; gemm takes vectors and matrices, and scales "
-                           "by alpha",
-                           op_gemm.inputs[side].name);
+            return FAIL_AT(
+                STATUS_SHAPE_MISMATCH, op_gemm.inputs[side].name,
+                "%s is a single number%s; gemm takes vectors and matrices, and scales by alpha",
+                op_gemm.inputs[side].name,
+                dtype_is_complex(call->in[side].dtype) ? ", as [re, im] is" : "");
 
     struct tensor a = operand(call, A);
     struct tensor b = operand(call, B);

@@ -15,7 +15,7 @@ enum { MAX_INPUTS = 3, MAX_PARAMS = 8, MAX_OUTPUTS = 3, MAX_WARNINGS = 16, MAX_O
 struct warning {
     const char *code;
     int step;
-    char detail[256];
+    char detail[320];
 };
 
 /* What operations have to say besides their outputs. A zeroed one says nothing. */

@@ -108,6 +108,12 @@ static void report_condition(const struct call *call, struct condition worst)
                    "correct digits",
                    batch_text(&call->in[A], worst.index).text, worst.rcond,
                    dtype_names[call->dtype], epsilon);
+    if (worst.growth > growth_limit(call->dtype))
+        notes_warn(
+            notes, "inaccurate",
+            "the LU factors of a%s are %.3g times its size, and rounding errors grow as much; "
+            "check the residual",
+            batch_text(&call->in[A], worst.growth_index).text, worst.growth);
 }
 
 static enum status run_solve(struct ctx *ctx, struct call *call)

@@ -162,13 +162,15 @@ static void on_completed(void *unused, struct MHD_Connection *connection, void *
                          enum MHD_RequestTerminationCode how)
 {
     struct exchange *exchange = *state;
-    bool delivered = how == MHD_REQUEST_TERMINATED_COMPLETED_OK;
+    enum status ending = how == MHD_REQUEST_TERMINATED_COMPLETED_OK      ? STATUS_OK
+                         : how == MHD_REQUEST_TERMINATED_TIMEOUT_REACHED ? STATUS_DEADLINE_EXCEEDED
+                                                                         : STATUS_ABANDONED;
 
     (void)unused;
     if (!exchange)
         return;
-    request_end(exchange->request, delivered, log_request);
-    if (exchange->refused_body && delivered)
+    request_end(exchange->request, ending, log_request);
+    if (exchange->refused_body && ending == STATUS_OK)
         linger(socket_of(connection));
     free(exchange);
     *state = NULL;

@@ -14,7 +14,7 @@ from tests.http.checks import (
     read_reply,
     send_head,
 )
-from tests.service import decode, encode, to_json
+from tests.service import decode, encode, to_frame, to_json
 
 
 def echo(server, tensor, **fields):
@@ -218,8 +218,9 @@ def test_bad_fields(cpu_server, fields, pointer, says):
         ('{"a": {"data": "' + "A" * 1000, "inside a string"),
         ('{"a": {"data": "' + "A" * 1000 + '\\x"}}', "bad escape at byte 1017"),
         ('{"a": [1e999]}', "overflow"),
-        (b'{"\xff": 1}', "not JSON"),
-        ("]]]}", "not JSON"),
+        (b'{"\xff": 1}', "cannot read"),
+        ("]]]}", "cannot read"),
+        (to_frame({"a": np.ones(1)}), "needs Content-Type"),
     ],
 )
 def test_malformed_bodies(cpu_server, body, says):

@@ -143,6 +143,8 @@ def test_dtype_is_the_outputs(server, inputs, output, wanted):
         ({"a": [1], "b": [1], "dtype": "int8"}, "invalid_argument", "/dtype", "float16"),
         ({"a": np.array([1j]), "b": [1], "dtype": "float64"}, "invalid_argument", "/dtype", "imag"),
         ({"a": [1], "b": [1], "alpha": "NaN"}, "invalid_argument", "/alpha", "finite"),
+        ({"a": np.float32([1]), "b": [1], "alpha": 1e40}, "invalid_argument", "/alpha", "range"),
+        ({"a": np.float16([1]), "b": [1], "beta": 1e-50}, "invalid_argument", "/beta", "range"),
     ],
 )
 def test_errors(cpu_server, fields, code, pointer, says):

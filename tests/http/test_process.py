@@ -118,6 +118,14 @@ def start_unfinished_request(server):
     return sock
 
 
+def test_the_log_tells_a_silent_client_from_one_that_left():
+    with Server("--backend", "cpu", "--timeout", "1") as server:
+        start_unfinished_request(server).close()
+        eventually(lambda: "/v1/gemm 499 abandoned" in server.log)
+        with start_unfinished_request(server):
+            eventually(lambda: "/v1/gemm 504 deadline_exceeded" in server.log)
+
+
 def test_sigterm_finishes_what_is_in_flight(backend):
     with (
         Server("--backend", backend, "--drain-delay", "1") as server,

@@ -98,6 +98,21 @@ def test_an_ill_conditioned_matrix_gets_a_warning(server, n):
     assert meta["warnings"] == []
 
 
+@pytest.mark.parametrize("n", [60, 100])
+def test_pivot_growth_gets_a_warning(server, n):
+    wilkinson = np.eye(n) - np.tri(n, k=-1)
+    wilkinson[:, -1] = 1
+    meta = server.call("solve", a=np.stack([np.eye(n), wilkinson]), b=np.ones(n))["meta"]
+    assert "batch index 1 " in meta["warnings"][-1]["detail"]
+    assert meta["warnings"][-1]["code"] == "inaccurate"
+
+
+def test_ordinary_growth_gets_none(server, rng):
+    a = rng.standard_normal((3000, 3000), np.float32)
+    warnings = server.call("solve", a=a, b=np.ones(3000, np.float32))["meta"]["warnings"]
+    assert "inaccurate" not in [warning["code"] for warning in warnings]
+
+
 def test_the_warning_depends_on_the_type(server):
     a = np.diag([1, 1e-9])
     assert not server.call("solve", a=a, b=[1, 1])["meta"]["warnings"]

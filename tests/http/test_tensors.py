@@ -107,7 +107,7 @@ def test_tiles_and_rows(client, order):
 
 def test_a_tile_is_cast_to_the_stored_type(client):
     client.put("i", {"dtype": "int64", "shape": [0], "data": []})
-    for rows in [[2**53 + 1, -(2**63)], [2**64 - 1], [2.5, 3.5, "NaN", "-Infinity"]]:
+    for rows in [[2**53 + 1, -(2.0**63)], [2**64 - 1], [2.5, 3.5, "NaN", "-Infinity"]]:
         client.patch("i?append=true", rows)
     assert client.fetch("i").tolist() == [2**53 + 1, -(2**63), 2**63 - 1, 2, 4, 0, -(2**63)]
 
