@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -78,7 +79,6 @@ static enum status serve(struct api *api, const struct settings *settings)
 {
     struct MHD_Daemon *daemon;
     struct listener listener;
-    char signalled;
 
     TRY(prepare_process());
     TRY(http_listen(&listener, &settings->listen));
@@ -90,7 +90,9 @@ static enum status serve(struct api *api, const struct settings *settings)
     api->state = API_READY;
     log_message("ready");
 
-    while (read(stop_pipe[0], &signalled, 1) < 0 && errno == EINTR)
+    /* ThreadSanitizer holds a signal back for as long as a restarted read lasts. */
+    while (poll(&(struct pollfd){.fd = stop_pipe[0], .events = POLLIN}, 1, -1) < 0 &&
+           errno == EINTR)
         continue;
 
     bool healthy = queue_health(&api->engine->queue) == STATUS_OK;
