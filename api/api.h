@@ -27,6 +27,7 @@ enum { MAX_QUERY = 40 };
 
 struct query {
     int count;
+    int from_parts; /* this many at the end came as parts of a multipart body */
     const char *names[MAX_QUERY], *values[MAX_QUERY];
 };
 

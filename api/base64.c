@@ -109,9 +109,9 @@ enum status base64_decode_end(struct base64_decoder *decoder)
     return decoder->pending ? flush_group(decoder) : STATUS_OK;
 }
 
-struct base64_encoder base64_encoder(const struct rope *bytes)
+struct base64_encoder base64_encoder(struct rope_reader bytes)
 {
-    return (struct base64_encoder){.codec = base64_best(), .reader = rope_begin(bytes)};
+    return (struct base64_encoder){.codec = base64_best(), .reader = bytes};
 }
 
 /* The slow way, for a group that is the last or straddles two buffers on either side. */

@@ -42,7 +42,7 @@ struct base64_encoder {
     int unsent;
 };
 
-struct base64_encoder base64_encoder(const struct rope *bytes);
+struct base64_encoder base64_encoder(struct rope_reader bytes);
 
 static inline int64_t base64_length(int64_t bytes)
 {

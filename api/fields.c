@@ -78,9 +78,14 @@ static struct name_list join(const char *const *names)
     struct name_list list = {""};
     size_t length = 0;
 
-    for (int i = 0; names[i] && length < sizeof list.text; i++)
+    for (int i = 0; names[i]; i++) {
+        bool fits = length + strlen(names[i]) + sizeof ", , ..." <= sizeof list.text;
+
         length += (size_t)snprintf(list.text + length, sizeof list.text - length, "%s%s",
-                                   i ? ", " : "", names[i]);
+                                   i ? ", " : "", fits ? names[i] : "...");
+        if (!fits)
+            break;
+    }
     return list;
 }
 
@@ -120,6 +125,17 @@ enum status fields_known(json_t *object, const char *const *known)
         const char *key = json_object_iter_key(at);
 
         TRY(error_within(key, field_known("field", key, known)));
+    }
+    return STATUS_OK;
+}
+
+enum status fields_known_unless_null(json_t *object, const char *kind, const char *const *known)
+{
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+        const char *key = json_object_iter_key(at);
+
+        if (!json_is_null(json_object_iter_value(at)))
+            TRY(error_within(key, field_known(kind, key, known)));
     }
     return STATUS_OK;
 }

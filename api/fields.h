@@ -38,6 +38,9 @@ enum status field_known(const char *kind, const char *name, const char *const *k
 /* The same for every key of an object. */
 enum status fields_known(json_t *object, const char *const *known);
 
+/* The same but for null members: typed clients send every field of their one kind of tensor. */
+enum status fields_known_unless_null(json_t *object, const char *kind, const char *const *known);
+
 /* A JSON number, or "NaN", "Infinity" or "-Infinity". */
 bool field_number(const json_t *value, double *number);
 

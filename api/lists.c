@@ -205,9 +205,7 @@ static void write_axis(FILE *out, const struct tensor *tensor, int axis, struct 
     fputc(']', out);
 }
 
-void lists_write(FILE *out, const struct tensor *tensor, const struct rope *bytes)
+void lists_write(FILE *out, const struct tensor *tensor, struct rope_reader bytes)
 {
-    struct rope_reader reader = rope_begin(bytes);
-
-    write_axis(out, tensor, 0, &reader);
+    write_axis(out, tensor, 0, &bytes);
 }

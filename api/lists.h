@@ -20,7 +20,7 @@ int64_t lists_value_count(const struct tensor *tensor);
 enum { LIST_VALUE_BYTES = 26 };
 
 /* `bytes` is row-major. */
-void lists_write(FILE *out, const struct tensor *tensor, const struct rope *bytes);
+void lists_write(FILE *out, const struct tensor *tensor, struct rope_reader bytes);
 
 /* Few digits that read back to the same bits; a word in quotes for what JSON cannot hold. */
 void lists_write_number(FILE *out, double number);

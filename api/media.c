@@ -1,11 +1,13 @@
 #include "api/media.h"
 
-#include "api/reply.h"
 #include "core/util.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+
+const char *const media_types[] = {MEDIA_JSON, MEDIA_FRAME, MEDIA_NPY, MEDIA_MATRIX_MARKET, MEDIA_MULTIPART};
 
 /* Whether a header, or one item of a list, names this media type, whatever its parameters. */
 static bool names_type(const char *item, const char *type)
@@ -14,27 +16,40 @@ static bool names_type(const char *item, const char *type)
     return strcspn(item, " \t;,") == strlen(type) && strncasecmp(item, type, strlen(type)) == 0;
 }
 
-enum status media_check_body(const char *content_type, const char *content_encoding)
+enum status media_check_encoding(const char *content_encoding)
 {
-    /* Any other type is read as JSON, because `curl -d` declares a form. */
-    static const char *const others[] = {"multipart/form-data", "application/x-npy",
-                                         "text/x-matrix-market"};
-
-    if (content_encoding && *content_encoding && !names_type(content_encoding, "identity"))
-        return FAIL(STATUS_UNSUPPORTED_MEDIA_TYPE,
-                    "the body has Content-Encoding '%.40s'; send it uncompressed",
-                    content_encoding);
-    for (int i = 0; content_type && i < COUNT_OF(others); i++)
-        if (names_type(content_type, others[i]))
-            return FAIL(STATUS_UNSUPPORTED_MEDIA_TYPE,
-                        "this route does not take %s; send " MEDIA_JSON " or " MEDIA_FRAME,
-                        others[i]);
-    return STATUS_OK;
+    if (!content_encoding || !*content_encoding || names_type(content_encoding, "identity"))
+        return STATUS_OK;
+    return FAIL(STATUS_UNSUPPORTED_MEDIA_TYPE,
+                "the body has Content-Encoding '%.40s'; send it uncompressed", content_encoding);
 }
 
-bool media_is_frame(const char *content_type)
+enum media media_of_body(const char *content_type)
 {
-    return content_type && names_type(content_type, MEDIA_FRAME);
+    for (int form = 0; content_type && form < COUNT_OF(media_types); form++)
+        if (names_type(content_type, media_types[form]))
+            return form;
+    return MEDIA_FORM_JSON;
+}
+
+bool media_parameter(const char *header, const char *name, char *value, size_t size)
+{
+    for (const char *at = strchr(header, ';'); at; at = strchr(at, ';')) {
+        at += 1 + strspn(at + 1, " \t");
+
+        bool wanted = strncasecmp(at, name, strlen(name)) == 0 && at[strlen(name)] == '=';
+
+        at += strcspn(at, "=;");
+        at += *at == '=';
+
+        bool quoted = *at == '"';
+        size_t length = strcspn(at + quoted, quoted ? "\"" : "; \t");
+
+        if (wanted)
+            return (size_t)snprintf(value, size, "%.*s", (int)length, at + quoted) < size;
+        at += quoted + length;
+    }
+    return false;
 }
 
 static const char *next_item(const char *item)
@@ -60,32 +75,19 @@ static double quality_of(const char *accept, const char *range)
     return -1;
 }
 
-/* A type that is named beats one that only a wildcard matches at the same quality. */
-static double preference(const char *accept, const char *type)
+/* At the same quality a type that is named beats a wildcard, and a named file beats the others. */
+double media_preference(const char *accept, enum media form)
 {
-    const char *ranges[] = {type, "application/*", "*/*"};
+    const char *ranges[] = {media_types[form], form == MEDIA_FORM_MATRIX_MARKET ? "text/*" : "application/*", "*/*"};
+    bool is_file = form >= MEDIA_FORM_NPY;
 
+    if (!accept || !*accept)
+        return !is_file;
     for (int i = 0; i < COUNT_OF(ranges); i++) {
         double quality = quality_of(accept, ranges[i]);
 
         if (quality >= 0)
-            return i == 0 ? quality * 1.0001 : quality;
+            return i > 0 ? quality : quality * (is_file ? 1.0002 : 1.0001);
     }
     return 0;
-}
-
-enum status media_choose_reply(const char *accept, bool *framed)
-{
-    if (!accept || !*accept)
-        return STATUS_OK;
-
-    double json = preference(accept, MEDIA_JSON), frame = preference(accept, MEDIA_FRAME);
-
-    if (json == 0 && frame == 0)
-        return FAIL(STATUS_NOT_ACCEPTABLE,
-                    "Accept is '%.80s', and this route answers in " MEDIA_JSON " or " MEDIA_FRAME,
-                    accept);
-    if (json != frame)
-        *framed = frame > json;
-    return STATUS_OK;
 }

@@ -3,11 +3,31 @@
 
 #include "core/status.h"
 
-/* Fails for a body that is compressed, or declared to be in a form other than JSON or a frame. */
-enum status media_check_body(const char *content_type, const char *content_encoding);
+#define MEDIA_JSON "application/json"
+#define MEDIA_FRAME "application/x-linalgd"
+#define MEDIA_NPY "application/x-npy"
+#define MEDIA_MATRIX_MARKET "text/x-matrix-market"
+#define MEDIA_MULTIPART "multipart/form-data"
 
-bool media_is_frame(const char *content_type);
+/* A reply may have any form before the last. */
+enum media {
+    MEDIA_FORM_JSON,
+    MEDIA_FORM_FRAME,
+    MEDIA_FORM_NPY,
+    MEDIA_FORM_MATRIX_MARKET,
+    MEDIA_FORM_MULTIPART
+};
 
-/* Chooses between JSON and a frame. `framed` holds the choice for a client that takes both alike.
- */
-enum status media_choose_reply(const char *accept, bool *framed);
+extern const char *const media_types[];
+
+/* Fails for a body that is compressed. */
+enum status media_check_encoding(const char *content_encoding);
+
+/* Any type that names no other form is JSON, because `curl -d` declares a form. */
+enum media media_of_body(const char *content_type);
+
+/* Finds a parameter, quoted or not. False if it is absent or does not fit. */
+bool media_parameter(const char *header, const char *name, char *value, size_t size);
+
+/* How much the client wants a form; 0 if not at all. */
+double media_preference(const char *accept, enum media form);

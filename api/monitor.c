@@ -142,8 +142,8 @@ static json_t *operation_stats(struct engine *engine)
     struct counts *counts = counters_snapshot(&engine->counters);
     json_t *json = counts ? json_object() : NULL;
 
-    for (const struct op *const *op = op_registry; *op && json; op++)
-        json = with_tally(json, counts, (*op)->name);
+    for (int i = 0; op_at(i) && json; i++)
+        json = with_tally(json, counts, op_at(i)->name);
     free(counts);
     return json;
 }

@@ -59,13 +59,23 @@ static json_t *type_schema(const struct param *param)
     case PARAM_SCALAR:
         return either(json_pack("{s:s}", "type", "number"),
                       list_schema(json_pack("{s:s}", "type", "number"), 2, 2));
+    case PARAM_ELEMENT:
+        return reference("Element");
+    case PARAM_REAL:
+        return json_pack("{s:s, s:I, s:I}", "type", "number", "minimum", (json_int_t)param->min,
+                         "maximum", (json_int_t)param->max);
+    case PARAM_ORDER:
+        return json_pack("{s:[{s:s}, o, o]}", "anyOf", "type", "number", choice_schema(param->choices),
+                         choice_schema((const char *[]){"Infinity", "-Infinity", NULL}));
     case PARAM_CHOICE:
         return choice_schema(param->choices);
+    case PARAM_INTEGERS:
+        return either(integer_schema(param), list_schema(integer_schema(param), 0, MAX_RANK));
     case PARAM_PER_AXIS:
         return either(integer_schema(param), list_schema(integer_schema(param), 1, MAX_RANK));
     default:
         return json_pack(
-            "{s:[o, o, o]}", "anyOf", integer_schema(param), choice_schema(param->choices),
+            "{s:[o, o*, o]}", "anyOf", integer_schema(param), param->choices ? choice_schema(param->choices) : NULL,
             list_schema(either(integer_schema(param), list_schema(integer_schema(param), 2, 2)), 1,
                         MAX_RANK));
     }
@@ -96,7 +106,7 @@ static json_t *param_schema(const struct param *param)
 {
     json_t *schema = described(type_schema(param), param->doc);
 
-    return param->no_default ? schema : with_member(schema, "default", default_json(param));
+    return param->no_default || param->required ? schema : with_member(schema, "default", default_json(param));
 }
 
 static json_t *with_params(json_t *properties, const struct param *params, int count)
@@ -144,6 +154,12 @@ static json_t *or_framed(json_t *forms)
     return with_members(forms, content(MEDIA_FRAME, reference("Frame")));
 }
 
+static json_t *or_files(json_t *forms)
+{
+    return with_members(with_members(forms, content(MEDIA_NPY, reference("File"))),
+                        content(MEDIA_MATRIX_MARKET, reference("File")));
+}
+
 static json_t *response(const char *description, json_t *forms)
 {
     return json_pack("{s:s, s:o}", "description", description, "content", forms);
@@ -157,7 +173,8 @@ static json_t *responses(const char *status, json_t *success)
 
 static json_t *request_body(json_t *forms)
 {
-    return json_pack("{s:b, s:o}", "required", true, "content", or_framed(forms));
+    return json_pack("{s:b, s:o}", "required", true, "content",
+                     with_members(or_framed(forms), content(MEDIA_MULTIPART, reference("Form"))));
 }
 
 static json_t *parameter(const char *place, const char *name, json_t *schema)
@@ -173,9 +190,15 @@ static json_t *namespace_parameters(void)
 
 static json_t *inputs_schema(const struct op *op, const char *tensor_schema, json_t *others)
 {
-    return closed(object_schema(
+    json_t *schema = closed(object_schema(
         op->inputs, op_input_count(op), tensor_schema,
         with_members(with_params(json_object(), op->params, op_param_count(op)), others)));
+
+    for (int i = 0; i < op_param_count(op); i++)
+        if (op->params[i].required)
+            schema = build_checked(schema, json_array_append_new(json_object_get(schema, "required"),
+                                                                 json_string(op->params[i].name)));
+    return schema;
 }
 
 static json_t *operation_json(const struct op *op)
@@ -190,7 +213,7 @@ static json_t *operation_json(const struct op *op)
         "{s:s, s:s, s:s, s:o, s:o, s:o, s:o}", "operationId", op->name, "summary", op->summary,
         "description", "Any field that is not a tensor may be given in the query string instead.",
         "parameters", namespace_parameters(), "requestBody", request_body(body), "responses",
-        responses("200", response("Success", or_framed(content(MEDIA_JSON, reply)))),
+        responses("200", response("Success", or_files(or_framed(content(MEDIA_JSON, reply))))),
         "x-example-result", json_loads(op->example_result, JSON_DECODE_ANY, NULL));
 }
 
@@ -217,6 +240,8 @@ static json_t *route_response(const struct route *route, const char *description
     json_t *forms =
         content(route->reply_type ? route->reply_type : MEDIA_JSON, reference(route->reply_schema));
 
+    if (route->gives_files)
+        forms = or_files(forms);
     return response(description, route->does_work ? or_framed(forms) : forms);
 }
 
@@ -235,20 +260,23 @@ static json_t *route_json(const struct route *route)
 
     if (!route->body_schema)
         return json;
+
+    json_t *forms = content(MEDIA_JSON, reference(route->body_schema));
+
     return with_member(json, "requestBody",
-                       request_body(content(MEDIA_JSON, reference(route->body_schema))));
+                       request_body(strstr(route->path, TENSOR_NAME) ? or_files(forms) : forms));
 }
 
 static json_t *program_schema(void)
 {
     json_t *steps = json_array();
 
-    for (const struct op *const *op = op_registry; *op; op++) {
+    for (int i = 0; op_at(i); i++) {
         json_t *own =
-            json_pack("{s:{s:s}, s:{s:s}}", "op", "const", (*op)->name, "as", "type", "string");
+            json_pack("{s:{s:s}, s:{s:s}}", "op", "const", op_at(i)->name, "as", "type", "string");
 
         steps =
-            with_item(steps, inputs_schema(*op, "Operand",
+            with_item(steps, inputs_schema(op_at(i), "Operand",
                                            with_params(own, &common_params[COMMON_PRECISION], 1)));
     }
 
@@ -277,9 +305,9 @@ static json_t *paths_json(void)
     json_t *paths = json_object();
     char path[64];
 
-    for (const struct op *const *op = op_registry; *op; op++) {
-        snprintf(path, sizeof path, OPERATION_PREFIX "%s", (*op)->name);
-        paths = with_path(paths, path, "POST", operation_json(*op));
+    for (int i = 0; op_at(i); i++) {
+        snprintf(path, sizeof path, OPERATION_PREFIX "%s", op_at(i)->name);
+        paths = with_path(paths, path, "POST", operation_json(op_at(i)));
     }
     for (const struct route *route = routes; route->path; route++)
         paths = with_path(paths, route->path, route->method, route_json(route));

@@ -33,7 +33,8 @@ enum status handle_operation(struct request *request)
     int first = job_add_step(job, &call, in);
 
     for (int i = 0; i < op_output_count(op); i++)
-        job_add_output(job, op->outputs[i].name, first + i);
+        if (call_has_output(&call, i))
+            job_add_output(job, op->outputs[i].name, first + i);
     TRY(run_read_store(request));
     return run_and_reply(request, common);
 }

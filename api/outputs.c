@@ -1,11 +1,19 @@
 #include "api/outputs.h"
 
 #include "api/lists.h"
+#include "core/util.h"
 
 #include <inttypes.h>
 
 /* The most that an output takes of a reply besides its name and its data. */
 enum { OUTPUT_BYTES = 512 };
+
+static int64_t values_in(const struct tensor *tensor)
+{
+    if (!tensor->sparse)
+        return lists_value_count(tensor);
+    return tensor->shape[0] + 1 + tensor->entries * (dtype_is_complex(tensor->dtype) ? 4 : 2);
+}
 
 enum status outputs_reserve(const struct request *request)
 {
@@ -14,7 +22,7 @@ enum status outputs_reserve(const struct request *request)
 
     for (int i = 0; i < job->output_count && values <= MAX_JSON_VALUES; i++)
         if (request->replies_in_lists && !job->outputs[i].change)
-            values += lists_value_count(&job->slots[job->outputs[i].slot].tensor);
+            values += values_in(&job->slots[job->outputs[i].slot].tensor);
     if (values > MAX_JSON_VALUES)
         return FAIL(STATUS_TOO_LARGE,
                     "as lists the reply would hold more than %d JSON values; ask for \"encoding\": "
@@ -29,6 +37,8 @@ static void write_description(FILE *out, const struct tensor *tensor)
 {
     fprintf(out, "\"dtype\": \"%s\", \"shape\": %s", dtype_names[tensor->dtype],
             tensor_shape_text(tensor).text);
+    if (tensor->sparse)
+        fputs(", \"format\": \"csr\"", out);
 }
 
 void outputs_begin_reference(FILE *out, const char *name, const struct tensor *tensor)
@@ -37,22 +47,52 @@ void outputs_begin_reference(FILE *out, const char *name, const struct tensor *t
     write_description(out, tensor);
 }
 
-static enum status write_data(struct request *request, const struct tensor *tensor,
-                              const struct rope *bytes)
+/* The members of a dense tensor whose bytes are at `start`. */
+static enum status write_dense(struct request *request, const struct tensor *tensor,
+                               const struct rope *rope, int64_t start)
 {
     struct reply *reply = &request->reply;
-    int64_t offset;
+    int64_t size = tensor_bytes(tensor), offset;
+    struct rope_reader bytes = rope_range(rope, start, size);
 
+    write_description(reply->out, tensor);
+    if (request->job->order == ORDER_F)
+        fputs(", \"order\": \"F\"", reply->out);
     if (reply->framed) {
-        TRY(reply_attach(reply, bytes, &offset));
+        TRY(reply_attach(reply, bytes, size, &offset));
         fprintf(reply->out, ", \"offset\": %" PRId64, offset);
     } else if (request->replies_in_lists) {
         fputs(", \"data\": ", reply->out);
         lists_write(reply->out, tensor, bytes);
     } else {
         fputs(", \"data\": \"", reply->out);
-        TRY(reply_splice(reply, bytes));
+        TRY(reply_splice(reply, bytes, size));
         fputc('"', reply->out);
+    }
+    return STATUS_OK;
+}
+
+static enum status write_sparse(struct request *request, const struct tensor *tensor,
+                                const struct rope *rope)
+{
+    struct csr_layout at = tensor_csr_layout(tensor);
+    const struct {
+        const char *name;
+        enum dtype dtype;
+        int64_t length, start;
+    } parts[] = {
+        {"indptr", DTYPE_INT64, tensor->shape[0] + 1, at.starts},
+        {"indices", DTYPE_INT64, tensor->entries, at.indices},
+        {"values", tensor->dtype, tensor->entries, 0},
+    };
+
+    write_description(request->reply.out, tensor);
+    for (int i = 0; i < COUNT_OF(parts); i++) {
+        struct tensor part = {parts[i].dtype, 1, .shape = {parts[i].length}};
+
+        fprintf(request->reply.out, ", \"%s\": {", parts[i].name);
+        TRY(write_dense(request, &part, rope, parts[i].start));
+        fputc('}', request->reply.out);
     }
     return STATUS_OK;
 }
@@ -66,10 +106,8 @@ enum status outputs_write(struct request *request, const struct output *output)
         outputs_begin_reference(out, output->change->name, tensor);
     } else {
         fputc('{', out);
-        write_description(out, tensor);
-        if (request->job->order == ORDER_F)
-            fputs(", \"order\": \"F\"", out);
-        TRY(write_data(request, tensor, output->bytes));
+        TRY(tensor->sparse ? write_sparse(request, tensor, output->bytes)
+                           : write_dense(request, tensor, output->bytes, 0));
     }
     fputc('}', out);
     return STATUS_OK;
@@ -97,6 +135,8 @@ static void write_meta(const struct request *request)
         fprintf(out, "\"rcond\": %.6g, ", notes->rcond);
     if (notes->factored || notes->reused_factors)
         fprintf(out, "\"factorization\": \"%s\", ", notes->factored ? "computed" : "reused");
+    if (notes->approximate)
+        fputs("\"approximate\": true, ", out);
     fputs("\"warnings\": [", out);
     for (int i = 0; i < notes->warning_count; i++) {
         fputs(i ? ", " : "", out);

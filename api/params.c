@@ -47,49 +47,84 @@ static enum status read_bool(const struct param *param, json_t *json, struct par
     return STATUS_OK;
 }
 
+static enum status read_real(const struct param *param, json_t *json, struct param_value *value)
+{
+    double *number = &value->scalar.re;
+
+    json = field_unboxed(json);
+    if (field_number(json, number) && *number >= (double)param->min && *number <= (double)param->max)
+        return STATUS_OK;
+    return FAIL(STATUS_INVALID_ARGUMENT, "%s is %s, and must be a number from %lld to %lld",
+                param->name, field_text(json).text, (long long)param->min, (long long)param->max);
+}
+
+static enum status read_order(const struct param *param, json_t *json, struct param_value *value)
+{
+    json = field_unboxed(json);
+    if (field_number(json, &value->scalar.re) && !isnan(value->scalar.re))
+        return STATUS_OK;
+    value->is_choice = true;
+    if (field_choice(json, param->name, param->choices, &value->integer) == STATUS_OK)
+        return STATUS_OK;
+
+    struct error choices = *error_last();
+
+    return FAIL(STATUS_INVALID_ARGUMENT, "%.400s, a number, \"Infinity\" or \"-Infinity\"", choices.detail);
+}
+
 static enum status read_scalar(const struct param *param, json_t *json, struct param_value *value)
 {
     struct scalar *scalar = &value->scalar;
-    bool read;
+    bool any = param->type == PARAM_ELEMENT, read;
 
-    *scalar = (struct scalar){0, 0};
     json = field_unboxed(json);
+    value->whole = json_is_true(json);
+    *scalar = (struct scalar){(double)value->whole, 0};
     if (json_array_size(json) == 2)
         read = field_number(json_array_get(json, 0), &scalar->re) &&
                field_number(json_array_get(json, 1), &scalar->im);
     else
-        read = field_number(json, &scalar->re);
-    if (!read || !isfinite(scalar->re) || !isfinite(scalar->im))
-        return FAIL(STATUS_INVALID_ARGUMENT, "%s is %s, and must be a finite number or [re, im]",
-                    param->name, field_text(json).text);
-    return STATUS_OK;
+        read = (any && json_is_boolean(json)) || field_number(json, &scalar->re);
+    field_whole_number(json, &value->whole);
+    if (read && (any || (isfinite(scalar->re) && isfinite(scalar->im))))
+        return STATUS_OK;
+    return FAIL(STATUS_INVALID_ARGUMENT, "%s is %s, and must be a %snumber or [re, im]",
+                param->name, field_text(json).text, any ? "" : "finite ");
 }
 
-static enum status read_axis(const struct param *param, json_t *json, int64_t pair[2])
+static enum status read_axis(const struct param *param, json_t *json, struct param_value *value,
+                             int axis)
 {
     bool paired = param->type == PARAM_PADDING && json_array_size(json) == 2;
 
+    value->paired |= paired;
     for (int side = 0; side < 2; side++)
         TRY(field_integer(paired ? json_array_get(json, side) : json, param->name, param->min,
-                          param->max, &pair[side]));
+                          param->max, &value->pairs[axis][side]));
     return STATUS_OK;
 }
 
 static enum status read_per_axis(const struct param *param, json_t *json, struct param_value *value)
 {
+    bool is_list = param->type == PARAM_INTEGERS;
+
     json = field_unboxed(json);
     value->is_choice = param->choices && json_is_string(json);
     if (value->is_choice)
         return field_choice(json, param->name, param->choices, &value->integer);
-    if (!json_is_array(json))
-        return field_integer(json, param->name, param->min, param->max, &value->integer);
-    if (json_array_size(json) == 0 || json_array_size(json) > MAX_RANK)
-        return FAIL(STATUS_INVALID_ARGUMENT, "%s is %s, and needs an entry for each axis",
-                    param->name, field_text(json).text);
+    if (!json_is_array(json)) {
+        value->axes = is_list;
+        return field_integer(json, param->name, param->min, param->max,
+                             is_list ? value->pairs[0] : &value->integer);
+    }
+    if (json_array_size(json) < !is_list || json_array_size(json) > MAX_RANK)
+        return FAIL(STATUS_INVALID_ARGUMENT,
+                    "%s is %s, and needs an entry for each axis, of at most %d", param->name,
+                    field_text(json).text, MAX_RANK);
 
     value->axes = (int)json_array_size(json);
     for (int i = 0; i < value->axes; i++)
-        TRY(error_within_item(i, read_axis(param, json_array_get(json, i), value->pairs[i])));
+        TRY(error_within_item(i, read_axis(param, json_array_get(json, i), value, i)));
     return STATUS_OK;
 }
 
@@ -105,7 +140,12 @@ static enum status read_value(const struct param *param, json_t *json, struct pa
         return read_seconds(param, json, value);
     case PARAM_TEXT:
         return field_string(json, param->name, &value->text);
+    case PARAM_REAL:
+        return read_real(param, json, value);
+    case PARAM_ORDER:
+        return read_order(param, json, value);
     case PARAM_SCALAR:
+    case PARAM_ELEMENT:
         return read_scalar(param, json, value);
     case PARAM_CHOICE:
         return field_choice(json, param->name, param->choices, &value->integer);
@@ -133,7 +173,7 @@ static json_t *query_json(const struct param *param, const char *text)
     return json ? json : json_string_nocheck(text);
 }
 
-static enum status read_from_query(const struct param *param, const char *text,
+static enum status read_from_query(const struct param *param, const char *text, bool from_part,
                                    struct param_value *value)
 {
     if (param->type == PARAM_TEXT) {
@@ -149,6 +189,8 @@ static enum status read_from_query(const struct param *param, const char *text,
     enum status status = read_value(param, json, value);
 
     json_decref(json);
+    if (from_part)
+        return error_within(param->name, status);
     if (status != STATUS_OK) /* without a pointer, since it is not in the body */
         return FAIL(status, "in the query string, %s", error_last()->detail);
     return STATUS_OK;
@@ -189,7 +231,7 @@ enum status params_read(const struct param *params, int count, const json_t *obj
         if (json)
             TRY(error_within(param->name, read_value(param, json, &values[i])));
         else if (place >= 0)
-            TRY(read_from_query(param, query->values[place], &values[i]));
+            TRY(read_from_query(param, query->values[place], place >= query->count - query->from_parts, &values[i]));
     }
     return STATUS_OK;
 }

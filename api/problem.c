@@ -18,6 +18,7 @@ const struct problem_kind problem_kinds[STATUS_COUNT] = {
     [STATUS_SINGULAR_MATRIX] = {422, "singular_matrix", "The matrix is singular"},
     [STATUS_NOT_POSITIVE_DEFINITE] = {422, "not_positive_definite",
                                       "The matrix is not positive definite"},
+    [STATUS_NO_CONVERGENCE] = {422, "no_convergence", "The iteration did not converge"},
     [STATUS_NON_FINITE_INPUT] = {422, "non_finite_input", "A value is NaN or infinite"},
     [STATUS_ABANDONED] = {499, "abandoned", "The client left before the reply"},
     [STATUS_INTERNAL] = {500, "internal", "The server has a fault"},

@@ -28,6 +28,8 @@ static enum status output_of(const struct step *step, const char *output, int *s
     struct names known = {0};
 
     for (int i = 0; i < op_output_count(op); i++) {
+        if (!call_has_output(&step->call, i))
+            continue;
         if (strcmp(op->outputs[i].name, output) == 0) {
             *slot = step->first_out + i;
             return STATUS_OK;
@@ -81,16 +83,18 @@ static enum status read_op(json_t *step, const struct op **op)
 {
     const char *names[MAX_OPS + 1] = {0};
     json_t *json = field_get(step, "op");
-    int64_t place;
+    const char *name;
 
     if (!json_is_object(step) || !json)
         return FAIL(STATUS_INVALID_ARGUMENT,
                     "a step is an object with an \"op\", its inputs and parameters, and \"as\"");
-    for (int i = 0; op_registry[i]; i++)
-        names[i] = op_registry[i]->name;
-    TRY(error_within("op", field_choice(json, "op", names, &place)));
-    *op = op_registry[place];
-    return STATUS_OK;
+    TRY(error_within("op", field_string(json, "op", &name)));
+    *op = op_named(name);
+    if (*op)
+        return STATUS_OK;
+    for (int i = 0; i < MAX_OPS && op_at(i); i++)
+        names[i] = op_at(i)->name;
+    return error_within("op", field_unknown("op", name, names));
 }
 
 static enum status read_step(struct program *program, json_t *step)

@@ -32,16 +32,16 @@ void reply_header(struct reply *reply, const char *name, const char *value)
     head->headers[head->header_count++].value = value;
 }
 
-enum status reply_splice(struct reply *reply, const struct rope *bytes)
+enum status reply_splice(struct reply *reply, struct rope_reader bytes, int64_t size)
 {
     struct splice *splice = malloc(sizeof *splice);
 
     TRY(error_unless_allocated(splice));
     *splice = (struct splice){
-        .at = ftell(reply->out), .encoder = base64_encoder(bytes), .size = bytes->size};
+        .at = ftell(reply->out), .encoder = base64_encoder(bytes), .size = size};
     *(reply->last ? &reply->last->next : &reply->first) = splice;
     reply->last = splice;
-    reply->head.length += reply->framed ? bytes->size : base64_length(bytes->size);
+    reply->head.length += reply->is_json ? base64_length(size) : size;
     return STATUS_OK;
 }
 
@@ -50,14 +50,14 @@ static int64_t aligned(int64_t position)
     return divide_up(position, FRAME_ALIGNMENT) * FRAME_ALIGNMENT;
 }
 
-enum status reply_attach(struct reply *reply, const struct rope *bytes, int64_t *offset)
+enum status reply_attach(struct reply *reply, struct rope_reader bytes, int64_t size, int64_t *offset)
 {
     /* An empty tensor needs no padding before it, which the body would otherwise end in. */
-    *offset = bytes->size ? aligned(reply->raw_size) : 0;
-    if (bytes->size == 0)
+    *offset = size ? aligned(reply->raw_size) : 0;
+    if (size == 0)
         return STATUS_OK;
-    reply->raw_size = *offset + bytes->size;
-    return reply_splice(reply, bytes);
+    reply->raw_size = *offset + size;
+    return reply_splice(reply, bytes, size);
 }
 
 /* Pads the JSON, moves the tensors to after it with zeros between, and gives the JSON's length. */
@@ -126,8 +126,7 @@ int64_t reply_read(struct reply *reply, char *buffer, int64_t size)
         reply->text_read += count;
         done += count;
         if (splice)
-            done += reply->framed ? rope_read(&splice->encoder.reader, buffer + done, size - done)
-                                  : base64_encode(&splice->encoder, buffer + done, size - done);
+            done += reply->is_json ? base64_encode(&splice->encoder, buffer + done, size - done) : rope_read(&splice->encoder.reader, buffer + done, size - done);
         if (!splice || done == size)
             return done;
         reply->unread = splice->next;

@@ -7,16 +7,14 @@
 
 #include "api/api.h"
 #include "api/base64.h"
+#include "api/media.h"
 
 #include <jansson.h>
 #include <stdio.h>
 
-#define MEDIA_JSON "application/json"
-#define MEDIA_FRAME "application/x-linalgd"
-
 struct splice {
     int64_t at;                    /* in the text */
-    struct base64_encoder encoder; /* in a frame, only its reader is used */
+    struct base64_encoder encoder; /* for raw bytes, only its reader is used */
     int64_t size;
     struct splice *next;
 };
@@ -39,11 +37,11 @@ enum status reply_open(struct reply *reply, int status, const char *media_type);
 /* `value` must outlast the reply. */
 void reply_header(struct reply *reply, const char *name, const char *value);
 
-/* Puts `bytes` here as base64. They must outlast the reply. */
-enum status reply_splice(struct reply *reply, const struct rope *bytes);
+/* Puts the reader's `size` bytes here, as base64 in JSON and else raw. They must outlast the reply. */
+enum status reply_splice(struct reply *reply, struct rope_reader bytes, int64_t size);
 
 /* The same in a frame, where they follow the JSON, raw; gives their offset. */
-enum status reply_attach(struct reply *reply, const struct rope *bytes, int64_t *offset);
+enum status reply_attach(struct reply *reply, struct rope_reader bytes, int64_t size, int64_t *offset);
 
 enum status reply_close(struct reply *reply);
 

@@ -55,14 +55,21 @@ static uint64_t declared_length(const struct request *request)
     return length ? strtoull(length, NULL, 10) : 0;
 }
 
-static enum status read_forms(struct request *request)
+static enum status choose_reply(struct request *request)
 {
-    const char *content_type = request_header(request, "Content-Type");
+    const char *accept = request_header(request, "Accept");
+    bool gives_files = request->match.route->gives_files;
+    double json = media_preference(accept, MEDIA_FORM_JSON);
+    double frame = media_preference(accept, MEDIA_FORM_FRAME);
+    bool framed = media_of_body(request_header(request, "Content-Type")) == MEDIA_FORM_FRAME;
 
-    if (request->match.route->body_schema)
-        TRY(media_check_body(content_type, request_header(request, "Content-Encoding")));
-    request->body_is_framed = request->replies_framed = media_is_frame(content_type);
-    return media_choose_reply(request_header(request, "Accept"), &request->replies_framed);
+    request->reply_form = (json == frame ? framed : frame > json) ? MEDIA_FORM_FRAME : MEDIA_FORM_JSON;
+    for (enum media form = 0; form <= (gives_files ? MEDIA_FORM_MATRIX_MARKET : MEDIA_FORM_FRAME); form++)
+        if (media_preference(accept, form) > 0)
+            return STATUS_OK;
+    return FAIL(STATUS_NOT_ACCEPTABLE,
+                "Accept is '%.80s', and this route answers in " MEDIA_JSON "%s or " MEDIA_FRAME, accept,
+                gives_files ? ", " MEDIA_NPY ", " MEDIA_MATRIX_MARKET : "");
 }
 
 static enum status read_names(struct request *request)
@@ -86,19 +93,27 @@ static enum status admit(struct request *request)
         return STATUS_OK;
 
     request->declared_length = (int64_t)declared_length(request);
-    TRY(read_forms(request));
+    TRY(choose_reply(request));
     TRY(read_names(request));
     if (api->state == API_WARMING || api->state == API_CLOSED)
         return FAIL(STATUS_NOT_READY, "the server is %s",
                     api->state == API_WARMING ? "warming up" : "shutting down");
     request->job = job_new(&api->engine->host, request->started + api->timeout);
     request->scanner.job = request->job;
-    return error_unless_allocated(request->job);
+    TRY(error_unless_allocated(request->job));
+    return request->match.route->body_schema ? body_begin(request) : STATUS_OK;
+}
+
+void request_release_body(struct request *request)
+{
+    json_decref(request->body);
+    request->body = NULL;
+    scanner_release(&request->scanner);
 }
 
 static void release_work(struct request *request)
 {
-    scanner_release(&request->scanner);
+    request_release_body(request);
     if (request->job) {
         transaction_end(&request->job->transaction);
         job_drop(request->job);
@@ -147,9 +162,7 @@ static enum status take_body(struct request *request, const char *data, int64_t 
     if (!request->match.route->body_schema)
         return STATUS_OK;
     TRY(job_check(request->job));
-    if (request->body_is_framed)
-        return frame_feed(&request->frame, &request->scanner, data, size, request->declared_length);
-    return scanner_feed(&request->scanner, data, size);
+    return body_feed(request, data, size);
 }
 
 bool request_feed(struct request *request, const char *data, int64_t size)
@@ -166,11 +179,8 @@ bool request_feed(struct request *request, const char *data, int64_t size)
 
 static enum status handle(struct request *request)
 {
-    if (request->match.route->body_schema) {
-        if (request->body_is_framed)
-            TRY(frame_finish(&request->frame, request->job));
-        TRY(scanner_finish(&request->scanner, &request->body));
-    }
+    if (request->match.route->body_schema)
+        TRY(body_finish(request));
     request->received = clock_now();
     return request->match.route->handle(request);
 }

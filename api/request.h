@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/api.h"
-#include "api/frame.h"
+#include "api/body.h"
 #include "api/reply.h"
 #include "api/routes.h"
 
@@ -20,16 +20,17 @@ struct request {
     struct job *job;
     struct scope scope;
     int64_t declared_length; /* 0 if there is none */
-    bool body_is_framed, replies_framed;
-    struct frame frame;
+    struct body_reader body_reader;
     struct scanner scanner;
-    json_t *body; /* the scanner's */
+    json_t *body;
+    enum media reply_form; /* becomes a file's only once the outputs are known to fit one */
 
     /* For one that runs its job. */
     bool is_program;
     bool has_binary_input; /* one that is not lists */
     bool replies_in_lists;
     bool ran;
+    char warning_codes[128]; /* for the header of a file */
     double phase_seconds[PHASE_SEND];
 
     struct reply reply;
@@ -40,8 +41,11 @@ static inline const char *request_header(const struct request *request, const ch
     return request->head.header(request->head.watch.client, name);
 }
 
-/* Starts a successful reply, in JSON or as a frame. */
+/* Frees the JSON, once everything has been read from it. May be called again. */
+void request_release_body(struct request *request);
+
+/* Starts a successful reply. */
 static inline enum status request_open_reply(struct request *request, int status)
 {
-    return reply_open(&request->reply, status, request->replies_framed ? MEDIA_FRAME : MEDIA_JSON);
+    return reply_open(&request->reply, status, media_types[request->reply_form]);
 }

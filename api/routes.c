@@ -10,14 +10,14 @@
 const struct route routes[] = {
     {"POST", "/v1/program", "program",
      "Runs many operations, keeping what lies between them on the device", handle_program,
-     .does_work = true, .body_schema = "Program", .reply_schema = "Outputs"},
+     .does_work = true, .gives_files = true, .body_schema = "Program", .reply_schema = "Outputs"},
     {"PUT", TENSOR, "put_tensor", "Stores a tensor, or with a ref as the body copies one shallowly",
      handle_put, .does_work = true,
      .params = {&tensors_params[TENSORS_PERSIST], &tensors_params[TENSORS_TTL]},
      .takes_common_params = true, .body_schema = "Tensor", .reply_schema = "Reference",
      .may_create = true},
     {"GET", TENSOR, "get_tensor", "A stored tensor, or a tile of it", handle_get, .does_work = true,
-     .params = {op_slice.params}, .takes_common_params = true, .reply_schema = "Output"},
+     .params = {op_slice.params}, .takes_common_params = true, .gives_files = true, .reply_schema = "Output"},
     {"PATCH", TENSOR, "patch_tensor", "Writes a tile into a stored tensor, or adds rows",
      handle_patch, .does_work = true,
      .params = {op_write_tile.params, &tensors_params[TENSORS_APPEND]}, .takes_common_params = true,
@@ -50,7 +50,7 @@ const struct route routes[] = {
 };
 
 static const struct route operation_route = {"POST", .handle = handle_operation, .does_work = true,
-                                             .body_schema = "Document"};
+                                             .gives_files = true, .body_schema = "Document"};
 
 /* Considers a route whose path matches. */
 static void offer(struct match *match, const char *method, const struct route *route,
@@ -81,11 +81,10 @@ enum status routes_match(const char *method, const char *path, struct match *mat
             offer(match, method, route, route->name);
         }
     }
-    for (const struct op *const *op = op_registry; *op; op++)
-        if (strncmp(path, OPERATION_PREFIX, prefix) == 0 && !strcmp(path + prefix, (*op)->name)) {
-            match->op = *op;
-            offer(match, method, &operation_route, (*op)->name);
-        }
+    if (!match->allowed[0] && strncmp(path, OPERATION_PREFIX, prefix) == 0)
+        match->op = op_named(path + prefix);
+    if (match->op)
+        offer(match, method, &operation_route, match->op->name);
 
     if (match->route)
         return STATUS_OK;

@@ -1,6 +1,7 @@
 #include "api/run.h"
 
 #include "api/fields.h"
+#include "api/file_reply.h"
 #include "api/outputs.h"
 #include "api/tensor_read.h"
 
@@ -165,7 +166,7 @@ enum status run_job(struct request *request, const struct param_value common[COM
     struct engine *engine = request->api->engine;
     struct job *job = request->job;
 
-    TRY(frame_check_overlap(&request->frame, job));
+    TRY(frame_check_overlap(&request->body_reader.frame, job));
     TRY(apply_common(request, common));
 
     enum status status = engine_plan(engine, job, request->scope);
@@ -173,14 +174,17 @@ enum status run_job(struct request *request, const struct param_value common[COM
     if (status != STATUS_OK && error_last()->ref[0])
         point_at_reference(request, request->body);
     TRY(status);
-    scanner_release(&request->scanner);
-    request->body = NULL;
+    request_release_body(request);
+    if (request->match.route->gives_files)
+        TRY(file_reply_choose(request));
 
     request->replies_in_lists =
-        !request->replies_framed &&
+        request->reply_form == MEDIA_FORM_JSON &&
         (encoding->given ? encoding->integer == ENCODING_LIST : !request->has_binary_input);
     if (!request->replies_in_lists)
         job->order = common[COMMON_ORDER].integer;
+    if (request->reply_form == MEDIA_FORM_MATRIX_MARKET)
+        job->order = ORDER_F;
     TRY(outputs_reserve(request));
     TRY(engine_run(engine, job, request->head.watch));
     count_phases(request);
@@ -190,6 +194,8 @@ enum status run_job(struct request *request, const struct param_value common[COM
 enum status run_and_reply(struct request *request, const struct param_value common[COMMON_COUNT])
 {
     TRY(run_job(request, common));
+    if (file_reply_is_chosen(request))
+        return file_reply_write(request);
     TRY(request_open_reply(request, 200));
     TRY(outputs_write_all(request));
     return reply_close(&request->reply);

@@ -14,7 +14,7 @@ enum { LONGEST_KEPT_STRING = 256 };
 enum { WORD_BYTES = 56, STRING_BYTES = 112, ARRAY_BYTES = 152, OBJECT_BYTES = 248 };
 
 #define MARK "\"\\u0000"
-enum { MARK_PAYLOAD = 'p', MARK_INTEGER = 'i' };
+enum { MARK_PAYLOAD = 'p', MARK_ATTACHMENT = 'a', MARK_INTEGER = 'i' };
 
 static enum status charge(struct scanner *scanner, int64_t bytes)
 {
@@ -52,8 +52,7 @@ static enum status keep(struct scanner *scanner, const char *text, int64_t size)
 }
 
 /* Notes that the kept text so far answers to the body up to `body_end`. */
-static enum status note_rewrite(struct scanner *scanner, int64_t body_end,
-                                struct base64_decoder *payload)
+static enum status note_rewrite(struct scanner *scanner, int64_t body_end, void *payload)
 {
     TRY(grow(scanner, &scanner->rewrites, &scanner->rewrite_capacity, scanner->rewrite_count + 1,
              sizeof *scanner->rewrites));
@@ -299,7 +298,7 @@ static enum status report_syntax(const struct scanner *scanner, const json_error
     bool non_finite = strstr(error->text, "near 'NaN'") || strstr(error->text, "near 'Infinity'") ||
                       strstr(error->text, "near '-'");
 
-    for (int64_t i = 0; i < scanner->rewrite_count && scanner->rewrites[i].text_end <= in_text; i++)
+    for (int64_t i = scanner->first_rewrite; i < scanner->rewrite_count && scanner->rewrites[i].text_end <= in_text; i++)
         in_body = scanner->rewrites[i].body_end + in_text - scanner->rewrites[i].text_end;
     return FAIL(STATUS_MALFORMED_BODY, "cannot read the body as JSON: %s, at byte %" PRId64 "%s",
                 error->text, in_body,
@@ -330,15 +329,17 @@ enum status scanner_finish(struct scanner *scanner, json_t **root)
 
     int64_t skipped = scanner->size >= 3 && memcmp(scanner->text, byte_order_mark, 3) == 0 ? 3 : 0;
 
-    scanner->root = json_loadb(scanner->text + skipped, (size_t)(scanner->size - skipped),
+    *root = json_loadb(scanner->text + skipped, (size_t)(scanner->size - skipped),
                                JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
-    *root = scanner->root;
-    return *root ? STATUS_OK : report_syntax(scanner, &error, skipped);
+    if (!*root)
+        return report_syntax(scanner, &error, skipped);
+    scanner->first_rewrite = scanner->rewrite_count;
+    scanner->position = scanner->size = scanner->node_bytes = 0;
+    return STATUS_OK;
 }
 
 void scanner_release(struct scanner *scanner)
 {
-    json_decref(scanner->root);
     free(scanner->text);
     free(scanner->rewrites);
     if (scanner->charged)
@@ -353,11 +354,32 @@ static const char *marked(const json_t *value, char kind)
     return json_string_length(value) > 2 && text[0] == '\0' && text[1] == kind ? text + 2 : NULL;
 }
 
-struct base64_decoder *scanner_payload(const struct scanner *scanner, const json_t *value)
+static void *marked_payload(const struct scanner *scanner, const json_t *value, char kind)
 {
-    const char *index = marked(value, MARK_PAYLOAD);
+    const char *index = marked(value, kind);
 
     return index ? scanner->rewrites[strtoll(index, NULL, 10)].payload : NULL;
+}
+
+struct base64_decoder *scanner_payload(const struct scanner *scanner, const json_t *value)
+{
+    return marked_payload(scanner, value, MARK_PAYLOAD);
+}
+
+enum status scanner_attach(struct scanner *scanner, void *attachment, json_t **value)
+{
+    char mark[32];
+    int length = snprintf(mark, sizeof mark, "%c%c%" PRId64, 0, MARK_ATTACHMENT, scanner->rewrite_count);
+
+    TRY(note_rewrite(scanner, 0, attachment));
+    scanner->first_rewrite = scanner->rewrite_count;
+    *value = json_stringn(mark, (size_t)length);
+    return error_unless_allocated(*value);
+}
+
+void *scanner_attachment(const struct scanner *scanner, const json_t *value)
+{
+    return marked_payload(scanner, value, MARK_ATTACHMENT);
 }
 
 const char *scanned_big_integer(const json_t *value)

@@ -4,7 +4,8 @@
  * given to jansson at the end.
  *
  * What jansson must not see or cannot hold stands in its tree as a string that begins with NUL,
- * which clients cannot send: a payload, or an integer beyond int64. One thread at a time.
+ * which clients cannot send: a payload, an attachment, or an integer beyond int64. One thread at
+ * a time.
  */
 #pragma once
 
@@ -18,7 +19,7 @@ enum { MAX_JSON_VALUES = 8000000, MAX_JSON_DEPTH = 32 };
 /* A place where the kept text differs in length from the body. */
 struct rewrite {
     int64_t text_end, body_end;
-    struct base64_decoder *payload; /* or NULL, for a number */
+    void *payload; /* a decoder or an attachment; NULL for a number */
 };
 
 /* Zeroed but for `job`, it is ready. */
@@ -32,6 +33,7 @@ struct scanner {
     int64_t token; /* where in `text` the present word or string began */
     struct rewrite *rewrites;
     int64_t rewrite_count, rewrite_capacity;
+    int64_t first_rewrite; /* of the present document */
 
     int depth;
     uint64_t objects; /* a bit for each open container, the innermost lowest */
@@ -44,19 +46,25 @@ struct scanner {
     int64_t values;
     int64_t node_bytes; /* what jansson will need for them */
     int64_t charged;
-    json_t *root;
 };
 
 enum status scanner_feed(struct scanner *scanner, const char *data, int64_t size);
 
-/* Parses what was kept. The tree belongs to the scanner. */
+/*
+ * Parses what was kept, and is then ready for another document, which counts toward the same
+ * limits. The tree is the caller's, to be freed no later than the scanner is released.
+ */
 enum status scanner_finish(struct scanner *scanner, json_t **root);
 
-/* Frees the text and the tree; payloads last as long as the job. May be called again. */
+/* Frees the text; payloads last as long as the job. May be called again. */
 void scanner_release(struct scanner *scanner);
 
 /* The payload that a value stands for, still to be ended with base64_decode_end; or NULL. */
 struct base64_decoder *scanner_payload(const struct scanner *scanner, const json_t *value);
+
+/* Gives a new value that stands for something read elsewhere, and finds that again, or NULL. */
+enum status scanner_attach(struct scanner *scanner, void *attachment, json_t **value);
+void *scanner_attachment(const struct scanner *scanner, const json_t *value);
 
 /* The digits of the integer beyond int64 that a value stands for, or NULL. */
 const char *scanned_big_integer(const json_t *value);

@@ -28,7 +28,7 @@ static enum status read_length(json_t *json, int64_t *length)
     return field_integer(json, "a length", 0, INT64_MAX, length);
 }
 
-static enum status read_shape(json_t *json, struct tensor *tensor)
+enum status tensor_read_shape(json_t *json, struct tensor *tensor)
 {
     int64_t shape[MAX_RANK];
     size_t rank = json_is_array(json) ? json_array_size(json) : 1;
@@ -50,14 +50,14 @@ static enum status read_header(json_t *object, struct header *header)
     json_t *order = field_get(object, "order");
     int64_t place;
 
-    header->has_dtype = dtype != NULL;
+    header->has_dtype |= dtype != NULL;
     header->has_shape = shape != NULL;
     if (dtype) {
         TRY(error_within("dtype", field_choice(dtype, "dtype", dtype_names, &place)));
         header->tensor.dtype = place;
     }
     if (shape)
-        TRY(error_within("shape", read_shape(shape, &header->tensor)));
+        TRY(error_within("shape", tensor_read_shape(shape, &header->tensor)));
     if (order) {
         TRY(error_within("order", field_choice(order, "order", order_names, &place)));
         header->order = place;
@@ -118,7 +118,7 @@ static enum status read_raw(const struct request *request, json_t *offset, struc
 {
     const struct tensor *tensor = &header->tensor;
 
-    header->bytes = request->frame.raw;
+    header->bytes = request->body_reader.frame.raw;
     if (!header->bytes)
         return FAIL_AT(STATUS_INVALID_ARGUMENT, "offset",
                        "offset belongs in a binary frame, sent as Content-Type: " MEDIA_FRAME);
@@ -172,10 +172,12 @@ static enum status read_lists(struct request *request, json_t *data, struct head
 static enum status read_object(struct request *request, json_t *object, struct header *header)
 {
     static const char *const known[] = {"dtype", "shape", "data", "order", "offset", "ref", NULL};
+    static const char *const of_any_form[] = {"dtype", "shape", "data", "order", "offset", "ref", "format", "indptr", "indices", "values", "row", "col", NULL};
     json_t *data = field_get(object, "data");
     json_t *offset = field_get(object, "offset");
 
-    TRY(fields_known(object, known));
+    TRY(fields_known(object, of_any_form));
+    TRY(fields_known_unless_null(object, "field of a tensor that has no format", known));
     TRY(read_header(object, header));
     if (data && offset)
         return FAIL_AT(STATUS_INVALID_ARGUMENT, "offset", "a tensor has data or offset, not both");
@@ -192,15 +194,11 @@ static enum status read_object(struct request *request, json_t *object, struct h
 /* Takes whatever a reply has said about a stored tensor. */
 static enum status read_reference(struct request *request, json_t *object, int *slot)
 {
-    static const char *const known[] = {"ref", "dtype", "shape", "bytes", "location", NULL};
+    static const char *const known[] = {"ref", "dtype", "shape", "format", "bytes", "location", NULL};
     struct header header = {0};
     const char *name;
 
-    /* Typed clients send every field of their one kind of tensor. */
-    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
-        if (!json_is_null(json_object_iter_value(at)))
-            TRY(error_within(json_object_iter_key(at),
-                             field_known("field beside ref", json_object_iter_key(at), known)));
+    TRY(fields_known_unless_null(object, "field beside ref", known));
     TRY(read_header(object, &header));
     TRY(error_within("ref", field_string(field_get(object, "ref"), "ref", &name)));
     TRY(error_within("ref", name_check(name, "ref")));
@@ -215,23 +213,52 @@ static enum status read_reference(struct request *request, json_t *object, int *
     return STATUS_OK;
 }
 
-static enum status read_any(struct request *request, json_t *json, bool keeps_integers, int *slot)
+static enum status read_dense(struct request *request, json_t *json, struct header *header,
+                              struct input *input)
 {
-    struct header header = {.tensor.dtype = DTYPE_FLOAT64, .keeps_integers = keeps_integers};
     double number;
 
-    if (field_get(json, "ref"))
-        return read_reference(request, json, slot);
     if (json_is_string(json) && !field_number(json, &number))
         return FAIL(STATUS_INVALID_ARGUMENT,
                     "found %s where a tensor belongs: lists of numbers, {\"dtype\", \"shape\", "
                     "\"data\"} with base64 data, or {\"ref\": name}",
                     field_text(json).text);
-    TRY(json_is_object(json) ? read_object(request, json, &header)
-                             : read_lists(request, json, &header));
-    tensor_pack(&header.tensor, header.order);
-    *slot =
-        job_add_input(request->job, &header.tensor, !header.has_dtype, header.bytes, header.offset);
+    TRY(json_is_object(json) ? read_object(request, json, header) : read_lists(request, json, header));
+    tensor_pack(&header->tensor, header->order);
+    *input = (struct input){header->tensor, !header->has_dtype, header->bytes, header->offset};
+    return STATUS_OK;
+}
+
+enum status tensor_read_dense(struct request *request, json_t *json, json_t *dtype, struct input *input)
+{
+    struct header header = {.has_dtype = dtype != NULL};
+    int64_t wanted = DTYPE_FLOAT64;
+
+    if (dtype)
+        TRY(field_choice(dtype, "dtype", dtype_names, &wanted));
+    header.tensor.dtype = wanted;
+    TRY(read_dense(request, json, &header, input));
+    if (!dtype || input->tensor.dtype == wanted)
+        return STATUS_OK;
+    return FAIL(STATUS_INVALID_ARGUMENT, "the values are %s, and the matrix says %s",
+                dtype_names[input->tensor.dtype], dtype_names[wanted]);
+}
+
+static enum status read_any(struct request *request, json_t *json, bool keeps_integers, int *slot)
+{
+    struct header header = {.tensor.dtype = DTYPE_FLOAT64, .keeps_integers = keeps_integers};
+    const struct input *file = scanner_attachment(&request->scanner, json);
+    struct input input = file ? *file : (struct input){0};
+
+    if (field_get(json, "ref"))
+        return read_reference(request, json, slot);
+    if (file)
+        request->has_binary_input = true;
+    else if (field_get(json, "format"))
+        TRY(sparse_read(request, json, &input));
+    else
+        TRY(read_dense(request, json, &header, &input));
+    *slot = job_add_input(request->job, &input.tensor, input.untyped, input.bytes, input.offset);
     return STATUS_OK;
 }
 

@@ -3,9 +3,17 @@
 
 #include "api/request.h"
 
-extern const char *const order_names[];
+extern const char *const order_names[], *const sparse_formats[];
 
 enum status tensor_read(struct request *request, json_t *json, int *slot);
 
 /* The same, but untyped lists of integers are not rounded to float64 on their way to a cast. */
 enum status tensor_read_exactly(struct request *request, json_t *json, int *slot);
+
+/* Shared by tensor_read.c and sparse_read.c: */
+
+/* `dtype`, unless NULL, is the type of untyped lists, and must be that of any other form. */
+enum status tensor_read_dense(struct request *request, json_t *json, json_t *dtype,
+                              struct input *input);
+enum status tensor_read_shape(json_t *json, struct tensor *tensor);
+enum status sparse_read(struct request *request, json_t *object, struct input *input);

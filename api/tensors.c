@@ -1,6 +1,7 @@
 /* PUT, GET and PATCH are small programs for the one executor; the rest work on names alone. */
 #include "api/tensors.h"
 
+#include "api/file_reply.h"
 #include "api/outputs.h"
 #include "api/run.h"
 #include "api/tensor_read.h"
@@ -49,6 +50,8 @@ static enum status read_arguments(const struct request *request, struct argument
 
 static enum status reply_with_output(struct request *request, int status)
 {
+    if (file_reply_is_chosen(request))
+        return file_reply_write(request);
     TRY(request_open_reply(request, status));
     TRY(outputs_write(request, request->job->outputs));
     return reply_close(&request->reply);
@@ -102,8 +105,11 @@ enum status handle_get(struct request *request)
     }
     job_add_output(job, "result", slot);
     request->has_binary_input = true;
-    TRY(run_job(request, arguments.common));
-    return reply_with_output(request, 200);
+
+    enum status status = run_job(request, arguments.common);
+
+    *error_last()->pointer = '\0'; /* there is no body to point into */
+    return status == STATUS_OK ? reply_with_output(request, 200) : status;
 }
 
 enum status handle_patch(struct request *request)

@@ -93,15 +93,30 @@ struct backend {
     enum status (*norm1)(struct ctx *ctx, const struct tensor *norms, const struct tensor *a,
                          enum part part);
 
+    enum status (*map)(struct ctx *ctx, const struct map *map);
+    enum status (*fold)(struct ctx *ctx, const struct fold *fold);
+    enum status (*topk)(struct ctx *ctx, const struct topk *topk);
+    enum status (*cells)(struct ctx *ctx, const struct cells *cells);
+    enum status (*slide)(struct ctx *ctx, const struct slide *slide);
+    enum status (*krylov)(struct ctx *ctx, const struct krylov *krylov);
+
     enum status (*gemm)(struct ctx *ctx, const struct gemm *gemm);
+    enum status (*spmm)(struct ctx *ctx, struct spmm *spmm);
     enum status (*conv)(struct ctx *ctx, const struct conv *conv);
+    /* The least length from `least` on that `fft` takes. */
+    int64_t (*fft_length)(int64_t least);
+    /* In place and unnormalised, over the last three axes of a packed complex tensor of rank 4. */
+    enum status (*fft)(struct ctx *ctx, const struct tensor *x, bool inverse);
 
     /*
      * The rest take stacks of packed column-major matrices, a [batch, n, n] and x [batch, n, k],
      * of float32, float64, complex64 or complex128.
      */
 
-    /* In place, a[perm] = l·u; `perm` is int64 [batch, n]. A zero pivot stays on the diagonal. */
+    /*
+     * In place on [batch, m, n], a[perm] = l·u; `perm` is int64 [batch, m]. A zero pivot stays on
+     * the diagonal.
+     */
     enum status (*getrf)(struct ctx *ctx, const struct tensor *a, const struct tensor *perm);
     /* In place on the lower triangle. `info`, int32 [batch], is nonzero where that failed. */
     enum status (*potrf)(struct ctx *ctx, const struct tensor *a, const struct tensor *info);
@@ -114,6 +129,17 @@ struct backend {
     /* Overwrites x with a probe times the square root of its matrix's entry in `norms`. */
     enum status (*probe)(struct ctx *ctx, const struct tensor *x, enum probe probe,
                          const struct tensor *norms);
+    /*
+     * Leaves r in the upper triangle of a [batch, m, n]. Unless it is NULL, q [batch, m, c] gets
+     * the first c columns of the unitary factor, at least min(m, n).
+     */
+    enum status (*qr)(struct ctx *ctx, const struct tensor *a, const struct tensor *q);
+    /* Real descending values, with u in `left` and vᴴ in `right`. */
+    enum status (*svd)(struct ctx *ctx, const struct spectral *svd);
+    /* Real ascending values from the lower triangle; the vectors replace a, which `right` is. */
+    enum status (*eigh)(struct ctx *ctx, const struct spectral *eigh);
+    /* Complex values. The vectors, in `right`, have a's type: if that is real, LAPACK's pairs. */
+    enum status (*eig)(struct ctx *ctx, const struct spectral *eig);
 };
 
 /* Ordinary host memory. */

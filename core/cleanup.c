@@ -23,7 +23,12 @@ enum status cleanup_add(struct cleanup *list, void (*release)(void *), void *thi
 
 void cleanup_run(struct cleanup *list)
 {
-    while (list->newest) {
+    cleanup_rewind(list, (struct cleanup){NULL});
+}
+
+void cleanup_rewind(struct cleanup *list, struct cleanup earlier)
+{
+    while (list->newest != earlier.newest) {
         struct cleanup_entry *entry = list->newest;
 
         list->newest = entry->older;

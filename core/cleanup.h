@@ -15,3 +15,6 @@ enum status cleanup_add(struct cleanup *list, void (*release)(void *), void *thi
 
 /* Releases everything and leaves the list empty. */
 void cleanup_run(struct cleanup *list);
+
+/* Releases what was added since `earlier` was a copy of the list. */
+void cleanup_rewind(struct cleanup *list, struct cleanup earlier);

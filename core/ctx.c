@@ -14,6 +14,13 @@ enum status ctx_host_scratch(struct ctx *ctx, int64_t bytes, void **data)
     return bytes ? ctx->lender->host_scratch(ctx, bytes, data) : STATUS_OK;
 }
 
+enum status ctx_rewind(struct ctx *ctx, struct cleanup earlier)
+{
+    TRY(ctx->backend->sync(ctx));
+    cleanup_rewind(&ctx->scratch, earlier);
+    return ctx_check(ctx);
+}
+
 struct memo memo_blank(void *data)
 {
     struct memo memo = {.data = data};

@@ -9,7 +9,7 @@
 #include "core/backend.h"
 #include "core/cleanup.h"
 
-enum { MEMO_NOTES = 8 };
+enum { MEMO_NOTES = 9 };
 
 /* Something derived from an input, such as its factors. See ctx_memo. */
 struct memo {
@@ -47,6 +47,9 @@ static inline enum status ctx_check(struct ctx *ctx)
 /* For 0 bytes these give NULL. */
 enum status ctx_scratch(struct ctx *ctx, int64_t bytes, void **data);
 enum status ctx_host_scratch(struct ctx *ctx, int64_t bytes, void **data);
+
+/* Waits for the device, and ends the scratch taken since `earlier` was a copy of the list. */
+enum status ctx_rewind(struct ctx *ctx, struct cleanup earlier);
 
 /*
  * Lends, for the step, `bytes` in which to keep what is derived from an input. If the memo is not

@@ -74,6 +74,14 @@ static inline enum dtype dtype_widened(enum dtype dtype)
     return dtype_is_half(dtype) ? DTYPE_FLOAT32 : dtype;
 }
 
+/* The type of a complex type's parts. */
+static inline enum dtype dtype_real(enum dtype dtype)
+{
+    if (!dtype_is_complex(dtype))
+        return dtype;
+    return dtype == DTYPE_COMPLEX64 ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
+}
+
 static inline bool scalar_is_zero(struct scalar value)
 {
     return value.re == 0 && value.im == 0;

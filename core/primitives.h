@@ -4,7 +4,9 @@
  */
 #pragma once
 
-#include "core/tensor.h"
+#include "core/walk.h"
+
+#include <stdalign.h>
 
 /* Which elements of each matrix count. */
 enum part {
@@ -64,4 +66,167 @@ struct conv {
     struct conv_axis axis[CONV_AXES];
     bool accumulate; /* add to y rather than overwrite it; not for a half type */
     bool tf32;
+};
+
+enum slide_kind {
+    SLIDE_MAX,
+    SLIDE_MEAN,
+    SLIDE_PADDED_MEAN, /* the padding counts as zeros */
+    SLIDE_WEIGHTED     /* cross-correlation with w */
+};
+
+/*
+ * A window slid over each of the packed, row-major planes of x, giving those of y. It passes over
+ * what lies outside the plane. Only the `count` outputs from `first` on are written.
+ */
+struct slide {
+    enum slide_kind kind;
+    struct tensor x, w, y;
+    struct conv_axis axis[CONV_AXES];
+    int64_t first, count;
+};
+
+enum map_function {
+    MAP_ADD,
+    MAP_SUBTRACT,
+    MAP_MULTIPLY,
+    MAP_DIVIDE,
+    MAP_POW,
+    MAP_MAXIMUM,
+    MAP_MINIMUM,
+    MAP_NEGATIVE,
+    MAP_ABS,
+    MAP_SQRT,
+    MAP_EXP,
+    MAP_LOG,
+    MAP_TANH,
+    MAP_SIGMOID,
+    MAP_RELU,
+    MAP_CONJ,
+    MAP_REAL,
+    MAP_IMAG,
+    MAP_EXP_DIFFERENCE,     /* exp(a - b) */
+    MAP_UNIT_SCALE,         /* the power of two that brings a size near to 1; 1 for 0 */
+    MAP_INVERT_ABOVE,       /* 1/a where a > b, else 0 */
+    MAP_DIVIDE_UNLESS_ZERO, /* a/b, or a where b is 0 */
+    MAP_ADD_PRODUCT,        /* out + a·b */
+    MAP_SUBTRACT_PRODUCT,   /* out - a·b */
+    MAP_SCALE_AND_ADD,      /* out·a + b */
+    MAP_COPY_WHERE,         /* b where a is not 0, else out */
+    MAP_FIRST_UPDATE = MAP_ADD_PRODUCT
+};
+
+/* out = function(a, b) along a walk of the three, in that order. Types may differ. */
+struct map {
+    enum map_function function;
+    bool is_complex;         /* a real operand is otherwise not given a complex result */
+    struct tensor out, a, b; /* b has no data for a function of one operand */
+    struct walk walk;
+};
+
+enum fold_kind {
+    FOLD_SUM,
+    FOLD_MEAN,
+    FOLD_MAX,
+    FOLD_MIN,
+    FOLD_ARGMAX,
+    FOLD_ARGMIN,
+    FOLD_NORM_0,
+    FOLD_NORM_1,
+    FOLD_NORM_2, /* free of overflow and underflow on the way, as the products are */
+    FOLD_NORM_P,
+    FOLD_MAX_ABS,
+    FOLD_MIN_ABS,
+    FOLD_PRODUCT,
+    FOLD_SIGN, /* of the product */
+    FOLD_LOG_ABS_PRODUCT,
+    FOLD_DOT,     /* Σ x·y */
+    FOLD_RESIDUAL /* out - Σ x·y, in twice double precision */
+};
+
+/* A reduction. Both walks have the operands x and y, and `kept` also has out. */
+struct fold {
+    enum fold_kind kind;
+    struct tensor x, y, out; /* y has no data unless the kind reads it */
+    bool conjugate;          /* x */
+    double power;            /* for FOLD_NORM_P */
+    struct walk kept, folded; /* the second may be empty */
+};
+
+/* The first k of each row of x [rows, n] in sorted order; all are packed and row-major. */
+struct topk {
+    struct tensor x, values, indices;
+    bool largest;
+};
+
+enum cell_rule {
+    CELLS_KEEP_LOWER, /* zeros outside the triangle of a stack that is packed in either layout */
+    CELLS_KEEP_UPPER,
+    CELLS_COUNT_UP, /* the index along the last axis */
+    CELLS_UNIFORM,  /* `width` random bits for each part, in [0, 1) */
+    CELLS_NORMAL,
+    CELLS_SWAP_SIGNS,   /* ±1, whose product is the sign of each permutation in `in` [batch, n] */
+    CELLS_UNPACK_PAIRS, /* LAPACK's real eigenvectors `in`, of the eigenvalues `values` */
+    CELLS_SPARSE_DIAGONAL,
+    CELLS_SCATTER /* the `width` bytes of each entry of `sparse`, into a zeroed dense matrix */
+};
+
+/* Applies a rule to `count` places: the elements of a packed tensor, in the order of its memory. */
+struct cells {
+    enum cell_rule rule;
+    struct tensor out, in, values;
+    struct csr sparse;
+    uint64_t seed;
+    int64_t width, count;
+};
+
+/*
+ * y = a·x, or aᵀ·x, for an `a` that has entries. x and y are whole scratch matrices, packed in one
+ * order, and all three have one of the four types that BLAS has.
+ */
+struct spmm {
+    struct csr a;
+    bool transposed;
+    struct tensor x, y;
+    /* NULL at first. The backend keeps scratch here for further calls with the same arguments. */
+    void *prepared;
+};
+
+/* The scalars of one system in an iterative solver. Zeroed at first. */
+struct krylov_system {
+    alignas(DTYPE_MAX_SIZE) struct scalar dot; /* these three are given to a stage */
+    double norm, scale;                         /* of a vector, and of b */
+    struct scalar factor;                       /* which gives this */
+    struct scalar carried; /* cg's rᴴz, or the last of gmres's right-hand sides */
+    double limit, residual;
+    int64_t iterations, columns;
+    bool active;
+};
+
+enum krylov_stage {
+    KRYLOV_BEGIN,  /* given ‖r‖ and ‖b‖ */
+    CG_DIRECTION,  /* given ‖r‖ and rᴴz, the weight of the old direction */
+    CG_LENGTH,     /* given pᴴap, how far to go */
+    GMRES_RESTART, /* given ‖r‖, what normalises r */
+    GMRES_EXTEND,  /* given a vector's coefficients and the norm of the rest, likewise */
+    GMRES_SOLVE    /* sets the coefficients of the correction */
+};
+
+struct krylov {
+    enum krylov_stage stage;
+    struct krylov_system *systems;
+    int64_t count;
+    double rtol;
+    /* For gmres: */
+    int64_t restart;
+    struct tensor coefficients; /* [count, restart] */
+    struct scalar *hessenbergs; /* [count, restart + 3, restart] */
+};
+
+/*
+ * A decomposition of a stack of packed column-major square matrices, which it overwrites. Vectors
+ * are wanted if they have data. `info`, int32 [batch], is nonzero where it did not converge.
+ */
+struct spectral {
+    struct tensor a, values, left, right, info;
 };

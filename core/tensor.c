@@ -5,9 +5,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-/* Leaves room in an int64_t for the widest element, base64 and sums of a few sizes. */
-#define MAX_ELEMENTS (INT64_C(1) << 52)
-
 enum status tensor_init(struct tensor *t, enum dtype dtype, int rank, const int64_t *shape)
 {
     struct tensor result = {.dtype = dtype, .rank = rank};
@@ -42,7 +39,7 @@ bool tensor_is_packed(const struct tensor *t, enum order order)
     struct tensor packed = *t;
 
     tensor_pack(&packed, order);
-    for (int i = 0; i < t->rank; i++)
+    for (int i = 0; i < t->rank && !t->sparse; i++)
         if (t->shape[i] > 1 && t->stride[i] != packed.stride[i])
             return tensor_count(t) == 0;
     return true;
@@ -64,7 +61,34 @@ int64_t tensor_count(const struct tensor *t)
 
 int64_t tensor_bytes(const struct tensor *t)
 {
-    return tensor_count(t) * dtype_size(t->dtype);
+    return t->sparse ? tensor_csr_layout(t).end : tensor_count(t) * dtype_size(t->dtype);
+}
+
+static int64_t aligned(int64_t bytes)
+{
+    return divide_up(bytes, DTYPE_MAX_SIZE) * DTYPE_MAX_SIZE;
+}
+
+struct csr_layout tensor_csr_layout(const struct tensor *t)
+{
+    struct csr_layout layout = {.indices = aligned(t->entries * dtype_size(t->dtype))};
+
+    layout.starts = layout.indices + aligned(t->entries * dtype_size(DTYPE_INT64));
+    layout.end = layout.starts + (t->shape[0] + 1) * dtype_size(DTYPE_INT64);
+    return layout;
+}
+
+struct csr tensor_csr(const struct tensor *t)
+{
+    struct csr_layout layout = tensor_csr_layout(t);
+
+    return (struct csr){
+        .rows = t->shape[0],
+        .columns = t->shape[1],
+        .values = {t->dtype, 1, {t->entries}, {1}, .data = t->data},
+        .indices = (const int64_t *)((char *)t->data + layout.indices),
+        .starts = (const int64_t *)((char *)t->data + layout.starts),
+    };
 }
 
 struct tensor tensor_transposed(const struct tensor *t)
@@ -104,6 +128,56 @@ struct tensor tensor_with_axis(const struct tensor *t, int axis)
     return view;
 }
 
+struct tensor tensor_narrowed(const struct tensor *t, int axis, int64_t first, int64_t length)
+{
+    struct tensor view = *t;
+
+    view.shape[axis] = length;
+    if (t->data && length > 0)
+        view.data = tensor_at(t, first * t->stride[axis]);
+    return view;
+}
+
+struct tensor tensor_picked(const struct tensor *t, int axis, int64_t index)
+{
+    struct tensor view = tensor_narrowed(t, axis, index, 1);
+
+    view = tensor_with_last(&view, axis);
+    view.rank--;
+    return view;
+}
+
+struct tensor tensor_reversed(const struct tensor *t, int axis)
+{
+    struct tensor view = tensor_narrowed(t, axis, t->shape[axis] - 1, t->shape[axis]);
+
+    view.stride[axis] = -t->stride[axis];
+    return view;
+}
+
+struct tensor tensor_with_last(const struct tensor *t, int axis)
+{
+    struct tensor view = *t;
+
+    for (int i = axis; i < t->rank; i++) {
+        int source = i + 1 < t->rank ? i + 1 : axis;
+
+        view.shape[i] = t->shape[source];
+        view.stride[i] = t->stride[source];
+    }
+    return view;
+}
+
+struct tensor tensor_reshaped(const struct tensor *t, int rank, const int64_t *shape)
+{
+    struct tensor view = {t->dtype, rank, .data = t->data};
+
+    for (int i = 0; i < rank; i++)
+        view.shape[i] = shape[i];
+    tensor_pack(&view, ORDER_C);
+    return view;
+}
+
 bool tensor_broadcast(struct tensor *t, int rank, const int64_t *shape)
 {
     struct tensor view = *t;
@@ -124,13 +198,13 @@ bool tensor_broadcast(struct tensor *t, int rank, const int64_t *shape)
     return true;
 }
 
-bool tensor_broadcast_batches(struct tensor *a, struct tensor *b)
+bool tensor_broadcast_pair(struct tensor *a, struct tensor *b, int own)
 {
     while (a->rank < b->rank)
         *a = tensor_with_axis(a, 0);
     while (b->rank < a->rank)
         *b = tensor_with_axis(b, 0);
-    for (int i = 0; i < a->rank - 2; i++) {
+    for (int i = 0; i < a->rank - own; i++) {
         struct tensor *stretched = a->shape[i] == 1 ? a : b;
         const struct tensor *other = stretched == a ? b : a;
 

@@ -10,6 +10,9 @@
 
 enum { MAX_RANK = 8 };
 
+/* Leaves room in an int64_t for the widest element, base64 and sums of a few sizes. */
+#define MAX_ELEMENTS (INT64_C(1) << 52)
+
 enum order { ORDER_C, ORDER_F };
 
 struct tensor {
@@ -18,7 +21,28 @@ struct tensor {
     int64_t shape[MAX_RANK];
     int64_t stride[MAX_RANK]; /* in elements; 0 along a broadcast axis */
     void *data;
+    /* A sparse matrix takes no views. Its data is its values, indices and starts, as in `csr`. */
+    bool sparse;
+    int64_t entries;
 };
+
+/*
+ * The parts of a sparse matrix. Row i has the entries from starts[i] up to starts[i + 1], whose
+ * column indices rise strictly and are in range: every one is checked on its way in.
+ */
+struct csr {
+    int64_t rows, columns;
+    struct tensor values;
+    const int64_t *indices, *starts;
+};
+
+/* Where the parts after the values begin, in bytes. Each is aligned for any type. */
+struct csr_layout {
+    int64_t indices, starts, end;
+};
+
+struct csr_layout tensor_csr_layout(const struct tensor *t);
+struct csr tensor_csr(const struct tensor *t);
 
 /* A shape or an index as "[2, 3]", returned by value so that it can sit in an argument list. */
 struct shape_text {
@@ -67,11 +91,30 @@ struct tensor tensor_diagonal(const struct tensor *t);
 /* A view with a new axis of length 1 at `axis`; the rank must be below MAX_RANK. */
 struct tensor tensor_with_axis(const struct tensor *t, int axis);
 
+/* A view of `length` places along an axis. */
+struct tensor tensor_narrowed(const struct tensor *t, int axis, int64_t first, int64_t length);
+
+/* The same with one place, and without that axis. */
+struct tensor tensor_picked(const struct tensor *t, int axis, int64_t index);
+
+struct tensor tensor_reversed(const struct tensor *t, int axis);
+
+/* A view in which `axis` has moved to the end. */
+struct tensor tensor_with_last(const struct tensor *t, int axis);
+
+/* A packed row-major tensor's elements in another shape. */
+struct tensor tensor_reshaped(const struct tensor *t, int rank, const int64_t *shape);
+
 /* Stretches `t` to a shape by NumPy's rule; false, with `t` unchanged, if it does not fit. */
 bool tensor_broadcast(struct tensor *t, int rank, const int64_t *shape);
 
-/* Stretches two stacks of matrices to their common batch shape; false if they have none. */
-bool tensor_broadcast_batches(struct tensor *a, struct tensor *b);
+/* Stretches two tensors to a common shape in all but their last `own` axes; false if none. */
+bool tensor_broadcast_pair(struct tensor *a, struct tensor *b, int own);
+
+static inline bool tensor_broadcast_batches(struct tensor *a, struct tensor *b)
+{
+    return tensor_broadcast_pair(a, b, 2);
+}
 
 /* How BLAS can address a matrix: by rows or by columns, `leading` elements apart. */
 struct matrix_layout {

@@ -24,22 +24,22 @@ struct walk walk_over(int rank, const struct tensor *a, const struct tensor *b,
     return walk;
 }
 
-struct walk walk_for_copy(const struct tensor *to, const struct tensor *from)
+struct walk walk_by_memory(const struct tensor *a, const struct tensor *b, const struct tensor *c)
 {
-    struct tensor sorted_to = *to;
-    struct tensor sorted_from = *from;
+    const struct tensor *operands[WALK_OPERANDS] = {a, b ? b : a, c ? c : a};
+    struct tensor sorted[WALK_OPERANDS] = {*a};
 
-    for (int axis = 0; axis < to->rank; axis++) {
+    for (int axis = 0; axis < a->rank; axis++) {
         int place = 0;
 
-        for (int other = 0; other < to->rank; other++)
-            place += to->stride[other] > to->stride[axis] ||
-                     (to->stride[other] == to->stride[axis] && other < axis);
-        sorted_to.shape[place] = to->shape[axis];
-        sorted_to.stride[place] = to->stride[axis];
-        sorted_from.stride[place] = from->stride[axis];
+        for (int other = 0; other < a->rank; other++)
+            place += a->stride[other] > a->stride[axis] ||
+                     (a->stride[other] == a->stride[axis] && other < axis);
+        sorted[0].shape[place] = a->shape[axis];
+        for (int i = 0; i < WALK_OPERANDS; i++)
+            sorted[i].stride[place] = operands[i]->stride[axis];
     }
-    return walk_over(to->rank, &sorted_to, &sorted_from, NULL);
+    return walk_over(a->rank, &sorted[0], &sorted[1], &sorted[2]);
 }
 
 int walk_contiguous_axis(const struct walk *walk, int operand)

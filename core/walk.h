@@ -26,8 +26,8 @@ struct walk_axis {
 struct walk walk_over(int rank, const struct tensor *a, const struct tensor *b,
                       const struct tensor *c);
 
-/* Walks all of `to` (operand 0) and `from` (operand 1) in the order of `to`'s memory. */
-struct walk walk_for_copy(const struct tensor *to, const struct tensor *from);
+/* Walks every axis, in the order of `a`'s memory. */
+struct walk walk_by_memory(const struct tensor *a, const struct tensor *b, const struct tensor *c);
 
 /* The axis, other than the last, along which `operand` is contiguous; -1 if there is none. */
 int walk_contiguous_axis(const struct walk *walk, int operand);

@@ -103,38 +103,39 @@ enum status cpu_trsm(struct ctx *ctx, const struct tensor *a, struct triangle tr
     return STATUS_OK;
 }
 
-static lapack_int getrf_one(enum dtype dtype, int n, void *a, lapack_int *swaps)
+static lapack_int getrf_one(enum dtype dtype, int m, int n, void *a, lapack_int *swaps)
 {
     switch (dtype) {
     case DTYPE_FLOAT32:
-        return LAPACKE_sgetrf_work(LAPACK_COL_MAJOR, n, n, a, n, swaps);
+        return LAPACKE_sgetrf_work(LAPACK_COL_MAJOR, m, n, a, m, swaps);
     case DTYPE_FLOAT64:
-        return LAPACKE_dgetrf_work(LAPACK_COL_MAJOR, n, n, a, n, swaps);
+        return LAPACKE_dgetrf_work(LAPACK_COL_MAJOR, m, n, a, m, swaps);
     case DTYPE_COMPLEX64:
-        return LAPACKE_cgetrf_work(LAPACK_COL_MAJOR, n, n, a, n, swaps);
+        return LAPACKE_cgetrf_work(LAPACK_COL_MAJOR, m, n, a, m, swaps);
     default:
-        return LAPACKE_zgetrf_work(LAPACK_COL_MAJOR, n, n, a, n, swaps);
+        return LAPACKE_zgetrf_work(LAPACK_COL_MAJOR, m, n, a, m, swaps);
     }
 }
 
 enum status cpu_getrf(struct ctx *ctx, const struct tensor *a, const struct tensor *perm)
 {
-    int n = (int)a->shape[1];
+    int m = (int)a->shape[1], n = (int)a->shape[2];
     void *scratch;
 
-    TRY(ctx_scratch(ctx, n * (int64_t)sizeof(lapack_int), &scratch));
+    TRY(require_blas_size(max_i64(a->shape[1], a->shape[2])));
+    TRY(ctx_scratch(ctx, min_i64(m, n) * (int64_t)sizeof(lapack_int), &scratch));
     for (int64_t i = 0; i < a->shape[0]; i++) {
         lapack_int *swaps = scratch;
         int64_t *rows = matrix_at(perm, i);
 
         TRY(ctx_check(ctx));
-        if (getrf_one(a->dtype, n, matrix_at(a, i), swaps) < 0)
+        if (getrf_one(a->dtype, m, n, matrix_at(a, i), swaps) < 0)
             return FAIL(STATUS_INTERNAL, "LAPACK's getrf refused its arguments");
-        for (int row = 0; row < n; row++)
+        for (int row = 0; row < m; row++)
             rows[row] = row;
-        for (int row = 0; row < n; row++) {
-            /* After an overflow, which the caller detects, a search among NaNs may point past n. */
-            int64_t other = max_i64(row, min_i64(swaps[row], n) - 1);
+        for (int row = 0; row < min_i64(m, n); row++) {
+            /* After an overflow, which the caller detects, a search among NaNs may point past m. */
+            int64_t other = max_i64(row, min_i64(swaps[row], m) - 1);
             int64_t displaced = rows[row];
 
             rows[row] = rows[other];

@@ -57,7 +57,7 @@ static void copy_run(const struct tensor *to, int64_t to_offset, const struct te
 enum status cpu_copy(struct ctx *ctx, const struct tensor *to, const struct tensor *from,
                      bool conjugate)
 {
-    struct walk walk = walk_for_copy(to, from);
+    struct walk walk = walk_by_memory(to, from, NULL);
     int crossing = walk_contiguous_axis(&walk, 1);
     struct walk_axis inner = walk_take(&walk, walk.rank - 1);
     struct walk_axis outer = walk_take(&walk, crossing);

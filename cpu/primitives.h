@@ -20,6 +20,19 @@ enum status cpu_getrf(struct ctx *ctx, const struct tensor *a, const struct tens
 enum status cpu_potrf(struct ctx *ctx, const struct tensor *a, const struct tensor *info);
 enum status cpu_trsm(struct ctx *ctx, const struct tensor *a, struct triangle triangle,
                      const struct tensor *x);
+enum status cpu_map(struct ctx *ctx, const struct map *map);
+enum status cpu_fold(struct ctx *ctx, const struct fold *fold);
+enum status cpu_topk(struct ctx *ctx, const struct topk *topk);
+enum status cpu_cells(struct ctx *ctx, const struct cells *cells);
+enum status cpu_slide(struct ctx *ctx, const struct slide *slide);
+enum status cpu_krylov(struct ctx *ctx, const struct krylov *krylov);
+enum status cpu_spmm(struct ctx *ctx, struct spmm *spmm);
+int64_t cpu_fft_length(int64_t least);
+enum status cpu_fft(struct ctx *ctx, const struct tensor *x, bool inverse);
+enum status cpu_qr(struct ctx *ctx, const struct tensor *a, const struct tensor *q);
+enum status cpu_svd(struct ctx *ctx, const struct spectral *svd);
+enum status cpu_eigh(struct ctx *ctx, const struct spectral *eigh);
+enum status cpu_eig(struct ctx *ctx, const struct spectral *eig);
 
 /* Copies `count` elements of `size` bytes; the strides are in elements. */
 void cpu_move(void *to, int64_t to_stride, const void *from, int64_t from_stride, int64_t count,

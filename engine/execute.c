@@ -78,7 +78,7 @@ static enum status place(struct run *run, struct slot *slot)
 /* A stored input is pinned from its first use to its last, so a program may read more than fits. */
 static enum status fetch(struct run *run, struct slot *slot)
 {
-    if (slot->read && !slot->copy && tensor_count(&slot->tensor) > 0) {
+    if (slot->read && !slot->copy && tensor_bytes(&slot->tensor) > 0) {
         TRY(residence_pin(slot->value, &run->site, &slot->copy));
         slot->tensor.data = slot->copy->block->data;
     }

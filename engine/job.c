@@ -40,6 +40,7 @@ void job_drop(struct job *job)
 enum status job_allocate(struct job *job, int64_t bytes, void *pointer)
 {
     TRY(account_charge(&job->account, bytes));
+    job->allocated += bytes;
 
     void *memory = calloc(1, (size_t)max_i64(bytes, 1));
 
@@ -58,6 +59,18 @@ enum status job_rope(struct job *job, struct rope **rope)
     TRY(job_allocate(job, sizeof **rope, rope));
     (*rope)->account = &job->account;
     return cleanup_add(&job->owned, release_rope, *rope);
+}
+
+struct job_mark job_mark(const struct job *job)
+{
+    return (struct job_mark){job->owned, job->allocated};
+}
+
+void job_rewind(struct job *job, struct job_mark mark)
+{
+    cleanup_rewind(&job->owned, mark.owned);
+    account_refund(&job->account, job->allocated - mark.allocated);
+    job->allocated = mark.allocated;
 }
 
 enum status job_keep_text(struct job *job, const char **text)

@@ -51,6 +51,7 @@ struct job {
     _Atomic int references;
     struct account account;
     struct cleanup owned;
+    int64_t allocated; /* by job_allocate */
 
     struct slot *slots;
     struct step *steps;
@@ -88,6 +89,15 @@ void job_drop(struct job *job);
 /* Zeroed, charged memory, and an empty rope, that last as long as the job. */
 enum status job_allocate(struct job *job, int64_t bytes, void *pointer);
 enum status job_rope(struct job *job, struct rope **rope);
+
+/* Rewinding ends early all that those two have given since the mark. */
+struct job_mark {
+    struct cleanup owned;
+    int64_t allocated;
+};
+
+struct job_mark job_mark(const struct job *job);
+void job_rewind(struct job *job, struct job_mark mark);
 
 /* Replaces a string with a copy that lasts as long as the job. */
 enum status job_keep_text(struct job *job, const char **text);

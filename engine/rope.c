@@ -98,14 +98,30 @@ enum status rope_download(const struct rope *rope, struct ctx *ctx, const void *
     return STATUS_OK;
 }
 
+struct rope_reader rope_range(const struct rope *rope, int64_t offset, int64_t bytes)
+{
+    struct rope_reader reader = {rope->first, offset, rope->first, offset + bytes};
+
+    if (bytes == 0)
+        return (struct rope_reader){0};
+    for (; reader.offset >= reader.block->filled; reader.block = reader.block->next)
+        reader.offset -= reader.block->filled;
+    for (; reader.end > reader.last->filled; reader.last = reader.last->next)
+        reader.end -= reader.last->filled;
+    return reader;
+}
+
 struct span rope_peek(struct rope_reader *reader)
 {
-    while (reader->block && reader->offset == reader->block->filled)
-        *reader = (struct rope_reader){reader->block->next, 0};
-    if (!reader->block)
-        return (struct span){NULL, 0};
-    return (struct span){(uint8_t *)reader->block->data + reader->offset,
-                         reader->block->filled - reader->offset};
+    for (; reader->block; reader->offset = 0) {
+        bool is_last = reader->block == reader->last;
+        int64_t left = (is_last ? reader->end : reader->block->filled) - reader->offset;
+
+        if (left > 0)
+            return (struct span){(uint8_t *)reader->block->data + reader->offset, left};
+        reader->block = is_last ? NULL : reader->block->next;
+    }
+    return (struct span){NULL, 0};
 }
 
 int64_t rope_read(struct rope_reader *reader, void *out, int64_t bytes)

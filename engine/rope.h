@@ -44,12 +44,17 @@ enum status rope_download(const struct rope *rope, struct ctx *ctx, const void *
 struct rope_reader {
     const struct block *block;
     int64_t offset;
+    const struct block *last; /* of a range, which ends at `end` in it; or NULL */
+    int64_t end;
 };
 
 static inline struct rope_reader rope_begin(const struct rope *rope)
 {
-    return (struct rope_reader){rope->first, 0};
+    return (struct rope_reader){.block = rope->first};
 }
+
+/* A reader of only that many bytes, from an offset. */
+struct rope_reader rope_range(const struct rope *rope, int64_t offset, int64_t bytes);
 
 /* The contiguous bytes that come next, to be consumed by advancing `offset`; empty at the end. */
 struct span rope_peek(struct rope_reader *reader);

@@ -222,7 +222,7 @@ static enum status restore(void *argument, const char *key, const struct tensor 
 
     TRY(insert(store, key, &entry));
     TRY(value_new(&store->values, tensor, &value));
-    value->on_disk = tensor_count(tensor) > 0;
+    value->on_disk = tensor_bytes(tensor) > 0;
     value->checksum = checksum;
     store_set(entry, value, (struct policy){.persist = true});
     return STATUS_OK;

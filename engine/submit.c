@@ -3,6 +3,7 @@
 #include "engine/engine.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 static enum status bind_stored(struct slot *slot)
@@ -55,6 +56,9 @@ static int64_t least_memory(const struct job *job, const struct step *step)
                        (step->call.origin[i] && step->call.origin[earlier] == step->call.origin[i]);
         if (!counted)
             bytes += tensor_bytes(&job->slots[step->in[i]].tensor);
+        if (step->call.densifies[i])
+            bytes += tensor_count(&step->call.in[i]) *
+                     dtype_size(step->call.op->keeps_types ? step->call.in[i].dtype : step->call.dtype);
     }
     for (int i = step->call.op->may_overwrite; i < op_output_count(step->call.op); i++)
         bytes += tensor_bytes(&step->call.out[i]);
@@ -106,7 +110,7 @@ static enum status prepare_changes(struct engine *engine, struct job *job)
 /* Whether the job is one step that edits a stored tensor into that tensor's own name. */
 static bool may_overwrite(const struct job *job)
 {
-    if (job->step_count != 1 || !job->steps->call.op->may_overwrite ||
+    if (job->step_count != 1 || !job->steps->call.op->may_overwrite || job->steps->call.densifies[1] ||
         !transaction_is_certain(&job->transaction))
         return false;
 
@@ -179,7 +183,7 @@ static enum status read_outputs(struct job *job)
     return status;
 }
 
-enum status engine_run(struct engine *engine, struct job *job, struct watch watch)
+static enum status run(struct engine *engine, struct job *job, struct watch watch)
 {
     if (job->device == ANY_DEVICE)
         job->device = home_device(job);
@@ -200,4 +204,32 @@ enum status engine_run(struct engine *engine, struct job *job, struct watch watc
     job_release_values(job);
     transaction_end(&job->transaction);
     return STATUS_OK;
+}
+
+/* A job that is too large may be so only because a sparse matrix has to become dense. */
+static void explain_size(const struct job *job)
+{
+    struct error *error = error_last();
+    size_t length = strlen(error->detail);
+
+    for (int index = 0; index < job->step_count; index++)
+        for (int i = 0; i < MAX_INPUTS; i++) {
+            const struct call *call = &job->steps[index].call;
+
+            if (!call->densifies[i] || (error->has_step && error->step != index))
+                continue;
+            snprintf(error->detail + length, sizeof error->detail - length,
+                     "; %s makes the sparse %s dense, while gemm, cg, gmres and svd with k do not",
+                     call->op->name, call->op->inputs[i].name);
+            return;
+        }
+}
+
+enum status engine_run(struct engine *engine, struct job *job, struct watch watch)
+{
+    enum status status = run(engine, job, watch);
+
+    if (status == STATUS_TOO_LARGE)
+        explain_size(job);
+    return status;
 }

@@ -12,7 +12,7 @@
 
 #define MAGIC "LINALGD\n"
 #define CHUNK (4 * MIB)
-enum { FORMAT = 1 };
+enum { DENSE_FORMAT = 1, SPARSE_FORMAT = 2 };
 
 /* Every format keeps the size and the first three fields, so that damage can be told from age. */
 struct header {
@@ -23,11 +23,12 @@ struct header {
     uint32_t rank;
     uint32_t column_major;
     uint32_t data_checksum;
-    uint32_t unused[5];
+    uint32_t unused[3];
+    int64_t entries; /* of a sparse matrix */
     int64_t shape[8];
 };
 
-_Static_assert(sizeof(struct header) == 128 && MAX_RANK == 8, "the layout of format 1 is fixed");
+_Static_assert(sizeof(struct header) == 128 && MAX_RANK == 8, "the header's layout is fixed");
 
 enum status disk_failure(const char *doing)
 {
@@ -81,7 +82,8 @@ static enum status write_data(int fd, int64_t size, struct byte_source source, v
 enum status tensor_file_write(int fd, const struct tensor *tensor, struct byte_source source)
 {
     struct header header = {
-        .format = FORMAT,
+        .format = tensor->sparse ? SPARSE_FORMAT : DENSE_FORMAT,
+.entries = tensor->entries,
         .rank = (uint32_t)tensor->rank,
         .column_major = !tensor_is_packed(tensor, ORDER_C),
     };
@@ -116,7 +118,11 @@ static bool describe(const struct header *header, struct tensor *tensor)
         tensor_init(tensor, dtype, (int)header->rank, header->shape) != STATUS_OK)
         return false;
     tensor_pack(tensor, header->column_major ? ORDER_F : ORDER_C);
-    return true;
+    if (header->format == DENSE_FORMAT)
+        return true;
+    tensor->sparse = true;
+    tensor->entries = header->entries;
+    return tensor->rank == 2 && tensor->entries >= 0 && tensor->entries <= tensor_count(tensor);
 }
 
 enum status tensor_file_inspect(int fd, struct tensor *tensor, uint32_t *checksum)
@@ -130,10 +136,10 @@ enum status tensor_file_inspect(int fd, struct tensor *tensor, uint32_t *checksu
     if (memcmp(header.magic, MAGIC, sizeof header.magic) != 0 ||
         header.header_checksum != checksum_of(header))
         return FAIL(STATUS_TENSOR_NOT_FOUND, "its header fails its checksum");
-    if (header.format != FORMAT)
+    if (header.format != DENSE_FORMAT && header.format != SPARSE_FORMAT)
         return FAIL(STATUS_UNSUPPORTED,
                     "it has format %" PRIu32 ", and this release reads only up to %d",
-                    header.format, FORMAT);
+                    header.format, SPARSE_FORMAT);
     if (!describe(&header, tensor))
         return FAIL(STATUS_TENSOR_NOT_FOUND, "its header describes no tensor");
     if (file.st_size != (int64_t)sizeof header + tensor_bytes(tensor))

@@ -110,7 +110,7 @@ const char *value_location(struct value *value)
 {
     if (value->on_disk)
         return "disk";
-    return tensor_count(&value->tensor) == 0 || value_device(value) ? "device" : "host";
+    return tensor_bytes(&value->tensor) == 0 || value_device(value) ? "device" : "host";
 }
 
 struct value_reader value_reader(struct value *value)

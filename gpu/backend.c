@@ -1,7 +1,11 @@
 /* The CUDA backend's table, and the entries that are one runtime call or one of our kernels. */
 #include "gpu/gpu.h"
 
+#include "core/util.h"
 #include "gpu/internal.h"
+
+/* topk takes as many rows at a time as fit in this much workspace, and at least one. */
+#define TOPK_BYTES (64 * MIB)
 
 static const struct launch *launch_of(const struct ctx *ctx)
 {
@@ -83,6 +87,53 @@ static enum status gpu_probe(struct ctx *ctx, const struct tensor *x, enum probe
     return cuda_status(kernel_probe(launch_of(ctx), x, probe, norms), "probe");
 }
 
+static enum status gpu_map(struct ctx *ctx, const struct map *map)
+{
+    return cuda_status(kernel_map(launch_of(ctx), map), "map");
+}
+
+static enum status gpu_cells(struct ctx *ctx, const struct cells *cells)
+{
+    return cuda_status(kernel_cells(launch_of(ctx), cells), "cells");
+}
+
+static enum status gpu_slide(struct ctx *ctx, const struct slide *slide)
+{
+    return cuda_status(kernel_slide(launch_of(ctx), slide), "slide");
+}
+
+static enum status gpu_krylov(struct ctx *ctx, const struct krylov *krylov)
+{
+    return cuda_status(kernel_krylov(launch_of(ctx), krylov), "krylov");
+}
+
+static enum status gpu_fold(struct ctx *ctx, const struct fold *fold)
+{
+    return cuda_status(kernel_fold(launch_of(ctx), fold, gpu_of(ctx)->workspace, WORKSPACE_BYTES),
+                       "fold");
+}
+
+static enum status gpu_topk(struct ctx *ctx, const struct topk *topk)
+{
+    int64_t rows = topk->x.shape[0];
+    int64_t row_bytes =
+        kernel_topk_indices(topk->x.shape[1], topk->values.shape[1]) * (int64_t)sizeof(int64_t);
+    int64_t chunk = min_i64(rows, max_i64(1, TOPK_BYTES / row_bytes));
+    void *workspace;
+
+    TRY(ctx_scratch(ctx, chunk * row_bytes, &workspace));
+    for (int64_t first = 0; first < rows; first += chunk) {
+        int64_t count = min_i64(chunk, rows - first);
+        struct topk some = {tensor_narrowed(&topk->x, 0, first, count),
+                            tensor_narrowed(&topk->values, 0, first, count),
+                            tensor_narrowed(&topk->indices, 0, first, count), topk->largest};
+
+        TRY(ctx_check(ctx));
+        TRY(cuda_status(kernel_topk(launch_of(ctx), &some, workspace), "topk"));
+    }
+    return STATUS_OK;
+}
+
 enum status gpu_conv_direct(struct ctx *ctx, const struct conv *conv)
 {
     return cuda_status(kernel_conv(launch_of(ctx), conv), "conv");
@@ -132,4 +183,17 @@ const struct backend gpu_backend = {
     .trsm = gpu_trsm,
     .permute_rows = gpu_permute_rows,
     .probe = gpu_probe,
+    .map = gpu_map,
+    .fold = gpu_fold,
+    .topk = gpu_topk,
+    .cells = gpu_cells,
+    .slide = gpu_slide,
+    .krylov = gpu_krylov,
+    .spmm = gpu_spmm,
+    .fft_length = gpu_fft_length,
+    .fft = gpu_fft,
+    .qr = gpu_qr,
+    .svd = gpu_svd,
+    .eigh = gpu_eigh,
+    .eig = gpu_eig,
 };

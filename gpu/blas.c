@@ -2,18 +2,12 @@
 #include "core/util.h"
 #include "gpu/internal.h"
 
-/* A scalar as cuBLAS reads it for any of its types: the real ones take the first half. */
-union blas_scalar {
-    cuComplex narrow;
-    cuDoubleComplex wide;
-};
-
 static bool is_wide(enum dtype dtype)
 {
     return dtype == DTYPE_FLOAT64 || dtype == DTYPE_COMPLEX128;
 }
 
-static union blas_scalar blas_scalar(enum dtype dtype, struct scalar value)
+union blas_scalar blas_scalar(enum dtype dtype, struct scalar value)
 {
     if (is_wide(dtype))
         return (union blas_scalar){.wide = {value.re, value.im}};

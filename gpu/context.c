@@ -4,8 +4,6 @@
 
 #include <stdlib.h>
 
-#define BLAS_WORKSPACE_BYTES (32 * MIB)
-
 /* Waking from sleep costs more than a small job does, so a wait begins by polling. */
 #define SPIN_SECONDS 200e-6
 
@@ -32,9 +30,12 @@ static enum status open_libraries(struct gpu_context *gpu)
     /* Otherwise a split sum of half products may be added up in the half type. */
     TRY(blas_status(cublasSetMathMode(gpu->blas, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
                     "starting cuBLAS"));
-    TRY(cuda_status(cudaMalloc(&gpu->blas_workspace, BLAS_WORKSPACE_BYTES), "starting cuBLAS"));
+    TRY(cuda_status(cudaMalloc(&gpu->workspace, WORKSPACE_BYTES), "starting cuBLAS"));
     TRY(solver_status(cusolverDnCreate(&gpu->solver), "starting cuSOLVER"));
     TRY(solver_status(cusolverDnCreateParams(&gpu->solver_params), "starting cuSOLVER"));
+    TRY(solver_status(cusolverDnCreateGesvdjInfo(&gpu->svd_jacobi), "starting cuSOLVER"));
+    TRY(solver_status(cusolverDnCreateSyevjInfo(&gpu->eigh_jacobi), "starting cuSOLVER"));
+    TRY(sparse_status(cusparseCreate(&gpu->sparse), "starting cuSPARSE"));
     return dnn_open(gpu);
 }
 
@@ -67,6 +68,13 @@ void gpu_context_close(struct ctx *ctx)
         return;
     cudaSetDevice(gpu->ordinal);
     dnn_close(gpu);
+    gpu_fft_close(gpu);
+    if (gpu->sparse)
+        cusparseDestroy(gpu->sparse);
+    if (gpu->eigh_jacobi)
+        cusolverDnDestroySyevjInfo(gpu->eigh_jacobi);
+    if (gpu->svd_jacobi)
+        cusolverDnDestroyGesvdjInfo(gpu->svd_jacobi);
     if (gpu->solver_params)
         cusolverDnDestroyParams(gpu->solver_params);
     if (gpu->solver)
@@ -79,7 +87,7 @@ void gpu_context_close(struct ctx *ctx)
         cudaEventDestroy(gpu->marks[i]);
     for (int i = 0; i < 2 && gpu->streams[i]; i++)
         cudaStreamDestroy(gpu->streams[i]);
-    cudaFree(gpu->blas_workspace);
+    cudaFree(gpu->workspace);
     cudaFree(gpu->index);
     cudaFreeHost(gpu->pinned_index);
     free(gpu);
@@ -95,9 +103,10 @@ enum status gpu_begin(struct ctx *ctx, bool high_priority)
         return STATUS_OK;
     gpu->launch.stream = stream;
     TRY(solver_status(cusolverDnSetStream(gpu->solver, stream), "choosing a stream"));
+    TRY(sparse_status(cusparseSetStream(gpu->sparse, stream), "choosing a stream"));
     TRY(blas_status(cublasSetStream(gpu->blas, stream), "choosing a stream"));
     /* Setting the stream forgets the workspace. */
-    return blas_status(cublasSetWorkspace(gpu->blas, gpu->blas_workspace, BLAS_WORKSPACE_BYTES),
+    return blas_status(cublasSetWorkspace(gpu->blas, gpu->workspace, WORKSPACE_BYTES),
                        "choosing a stream");
 }
 

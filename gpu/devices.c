@@ -67,7 +67,7 @@ static struct version make_version(const char *name, int major, int minor, int p
 int gpu_versions(struct version versions[MAX_VERSIONS])
 {
     static const libraryPropertyType fields[] = {MAJOR_VERSION, MINOR_VERSION, PATCH_LEVEL};
-    int driver = 0, runtime = 0, blas[3] = {0}, solver[3] = {0};
+    int driver = 0, runtime = 0, blas[3] = {0}, solver[3] = {0}, sparse[3] = {0}, fft[3] = {0};
     int dnn = dnn_version();
 
     cudaDriverGetVersion(&driver);
@@ -75,13 +75,17 @@ int gpu_versions(struct version versions[MAX_VERSIONS])
     for (int i = 0; i < COUNT_OF(fields); i++) {
         cublasGetProperty(fields[i], &blas[i]);
         cusolverGetProperty(fields[i], &solver[i]);
+        cusparseGetProperty(fields[i], &sparse[i]);
+        cufftGetProperty(fields[i], &fft[i]);
     }
     versions[0] = make_version("cuda_driver", driver / 1000, driver % 1000 / 10, -1);
     versions[1] = make_version("cuda_runtime", runtime / 1000, runtime % 1000 / 10, -1);
     versions[2] = make_version("cublas", blas[0], blas[1], blas[2]);
     versions[3] = make_version("cusolver", solver[0], solver[1], solver[2]);
-    versions[4] = make_version("cudnn", dnn / 10000, dnn / 100 % 100, dnn % 100);
-    return dnn ? 5 : 4;
+    versions[4] = make_version("cusparse", sparse[0], sparse[1], sparse[2]);
+    versions[5] = make_version("cufft", fft[0], fft[1], fft[2]);
+    versions[6] = make_version("cudnn", dnn / 10000, dnn / 100 % 100, dnn % 100);
+    return dnn ? 7 : 6;
 }
 
 int64_t gpu_free_bytes(int ordinal)

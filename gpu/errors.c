@@ -16,22 +16,32 @@ enum status cuda_status(cudaError_t error, const char *what)
     return FAIL(STATUS_DEVICE_FAILURE, "%s: %s", what, cudaGetErrorString(error));
 }
 
-enum status blas_status(cublasStatus_t error, const char *what)
+static enum status library_status(int error, int full, const char *library, const char *what)
 {
-    if (error == CUBLAS_STATUS_SUCCESS)
+    if (error == 0)
         return STATUS_OK;
-    if (error == CUBLAS_STATUS_ALLOC_FAILED)
+    if (error == full)
         return library_full(what);
     cudaGetLastError();
-    return FAIL(STATUS_DEVICE_FAILURE, "%s: %s", what, cublasGetStatusString(error));
+    return FAIL(STATUS_DEVICE_FAILURE, "%s: %s status %d", what, library, error);
+}
+
+enum status blas_status(cublasStatus_t error, const char *what)
+{
+    return library_status(error, CUBLAS_STATUS_ALLOC_FAILED, "cuBLAS", what);
 }
 
 enum status solver_status(cusolverStatus_t error, const char *what)
 {
-    if (error == CUSOLVER_STATUS_SUCCESS)
-        return STATUS_OK;
-    if (error == CUSOLVER_STATUS_ALLOC_FAILED)
-        return library_full(what);
-    cudaGetLastError();
-    return FAIL(STATUS_DEVICE_FAILURE, "%s: cuSOLVER status %d", what, (int)error);
+    return library_status(error, CUSOLVER_STATUS_ALLOC_FAILED, "cuSOLVER", what);
+}
+
+enum status sparse_status(cusparseStatus_t error, const char *what)
+{
+    return library_status(error, CUSPARSE_STATUS_ALLOC_FAILED, "cuSPARSE", what);
+}
+
+enum status fft_status(cufftResult error, const char *what)
+{
+    return library_status(error, CUFFT_ALLOC_FAILED, "cuFFT", what);
 }

@@ -8,7 +8,19 @@
 #include "kernels/kernels.h"
 
 #include <cublas_v2.h>
+#include <cufft.h>
 #include <cusolverDn.h>
+#include <cusparse.h>
+
+enum { FFT_PLANS = 4, WORKSPACE_BYTES = 32 << 20 };
+
+struct fft_plan {
+    bool created;
+    cufftHandle handle;
+    enum dtype dtype; /* this and the shape are set once it is whole */
+    int64_t shape[1 + CONV_AXES];
+    size_t work_bytes;
+};
 
 struct gpu_context {
     int ordinal;
@@ -17,9 +29,14 @@ struct gpu_context {
     cudaEvent_t marks[MARK_COUNT];
     cudaEvent_t idle; /* waited on asleep */
     cublasHandle_t blas;
-    void *blas_workspace;
+    void *workspace; /* of cuBLAS and of reductions, which take turns on the stream */
     cusolverDnHandle_t solver;
     cusolverDnParams_t solver_params;
+    gesvdjInfo_t svd_jacobi;
+    syevjInfo_t eigh_jacobi;
+    cusparseHandle_t sparse;
+    struct fft_plan fft_plans[FFT_PLANS];
+    uint64_t fft_plans_made;
     struct dnn *dnn;
     int64_t *index, *pinned_index; /* where `find` answers */
 };
@@ -33,6 +50,8 @@ static inline struct gpu_context *gpu_of(const struct ctx *ctx)
 enum status cuda_status(cudaError_t error, const char *what);
 enum status blas_status(cublasStatus_t error, const char *what);
 enum status solver_status(cusolverStatus_t error, const char *what);
+enum status sparse_status(cusparseStatus_t error, const char *what);
+enum status fft_status(cufftResult error, const char *what);
 
 /* devices.c */
 enum status gpu_open(int *device_count);
@@ -56,6 +75,13 @@ enum status gpu_mark(struct ctx *ctx, enum mark mark);
 double gpu_seconds_to(struct ctx *ctx, enum mark mark);
 
 /* blas.c */
+/* A scalar as cuBLAS reads it for any of its types: the real ones take the first half. */
+union blas_scalar {
+    cuComplex narrow;
+    cuDoubleComplex wide;
+};
+
+union blas_scalar blas_scalar(enum dtype dtype, struct scalar value);
 cudaDataType gpu_data_type(enum dtype dtype);
 /* A scratch array with the address of each matrix of a stack. */
 enum status gpu_matrix_pointers(struct ctx *ctx, const struct tensor *stack, void **pointers);
@@ -64,10 +90,27 @@ enum status gpu_trsm(struct ctx *ctx, const struct tensor *a, struct triangle tr
                      const struct tensor *x);
 
 /* solver.c */
+struct workspace {
+    size_t device_bytes, host_bytes;
+    void *device, *host;
+    bool allocated;
+};
+
+enum status workspace_allocate(struct ctx *ctx, struct workspace *work);
 /* Whether a stack suits the batched routines better than a call for each matrix. */
 bool gpu_prefers_batched(const struct tensor *stack);
 enum status gpu_getrf(struct ctx *ctx, const struct tensor *a, const struct tensor *perm);
 enum status gpu_potrf(struct ctx *ctx, const struct tensor *a, const struct tensor *info);
+
+/* qr.c, spectral.c, sparse.c and fft.c */
+enum status gpu_qr(struct ctx *ctx, const struct tensor *a, const struct tensor *q);
+enum status gpu_svd(struct ctx *ctx, const struct spectral *svd);
+enum status gpu_eigh(struct ctx *ctx, const struct spectral *eigh);
+enum status gpu_eig(struct ctx *ctx, const struct spectral *eig);
+enum status gpu_spmm(struct ctx *ctx, struct spmm *spmm);
+int64_t gpu_fft_length(int64_t least);
+enum status gpu_fft(struct ctx *ctx, const struct tensor *x, bool inverse);
+void gpu_fft_close(struct gpu_context *gpu);
 
 /* dnn.c, or dnn_absent.c in a build without cuDNN */
 enum status dnn_open(struct gpu_context *gpu);

@@ -1,4 +1,5 @@
 /* Factorisations: cuSOLVER for each large matrix, one batched call for many small ones. */
+#include "core/util.h"
 #include "gpu/internal.h"
 
 enum { LARGEST_BATCHED = 512, LARGEST_FOR_A_WARP = 128, MIN_BATCH = 4 };
@@ -9,13 +10,9 @@ bool gpu_prefers_batched(const struct tensor *stack)
            stack->shape[1] <= LARGEST_BATCHED;
 }
 
-struct workspace {
-    size_t device_bytes, host_bytes;
-    void *device, *host;
-};
-
-static enum status workspace_allocate(struct ctx *ctx, struct workspace *work)
+enum status workspace_allocate(struct ctx *ctx, struct workspace *work)
 {
+    work->allocated = true;
     TRY(ctx_scratch(ctx, (int64_t)work->device_bytes, &work->device));
     return ctx_host_scratch(ctx, (int64_t)work->host_bytes, &work->host);
 }
@@ -39,18 +36,18 @@ static enum status getrf_each(struct ctx *ctx, const struct tensor *a, int64_t *
 {
     struct gpu_context *gpu = gpu_of(ctx);
     cudaDataType type = gpu_data_type(a->dtype);
-    int64_t n = a->shape[1];
+    int64_t m = a->shape[1], n = a->shape[2];
     struct workspace work;
 
-    TRY(solver_status(cusolverDnXgetrf_bufferSize(gpu->solver, gpu->solver_params, n, n, type,
-                                                  a->data, n, type, &work.device_bytes,
+    TRY(solver_status(cusolverDnXgetrf_bufferSize(gpu->solver, gpu->solver_params, m, n, type,
+                                                  a->data, m, type, &work.device_bytes,
                                                   &work.host_bytes),
                       "sizing getrf"));
     TRY(workspace_allocate(ctx, &work));
     for (int64_t i = 0; i < a->shape[0]; i++) {
         TRY(ctx_check(ctx));
-        TRY(solver_status(cusolverDnXgetrf(gpu->solver, gpu->solver_params, n, n, type,
-                                           tensor_at(a, i * a->stride[0]), n, swaps + i * n, type,
+        TRY(solver_status(cusolverDnXgetrf(gpu->solver, gpu->solver_params, m, n, type,
+                                           tensor_at(a, i * a->stride[0]), m, swaps + i * min_i64(m, n), type,
                                            work.device, work.device_bytes, work.host,
                                            work.host_bytes, info + i),
                           "getrf"));
@@ -60,12 +57,12 @@ static enum status getrf_each(struct ctx *ctx, const struct tensor *a, int64_t *
 
 enum status gpu_getrf(struct ctx *ctx, const struct tensor *a, const struct tensor *perm)
 {
-    bool batched = gpu_prefers_batched(a) &&
+    bool batched = gpu_prefers_batched(a) && a->shape[1] == a->shape[2] &&
                    (!dtype_is_complex(a->dtype) || a->shape[1] <= LARGEST_FOR_A_WARP);
     struct tensor swaps;
     struct tensor info; /* says only what the diagonal shows */
 
-    TRY(ctx_tensor(ctx, &swaps, batched ? DTYPE_INT32 : DTYPE_INT64, 2, perm->shape));
+    TRY(ctx_tensor(ctx, &swaps, batched ? DTYPE_INT32 : DTYPE_INT64, 2, (int64_t[]){a->shape[0], min_i64(a->shape[1], a->shape[2])}));
     TRY(ctx_tensor(ctx, &info, DTYPE_INT32, 1, a->shape));
     TRY(batched ? getrf_batched(ctx, a, swaps.data, info.data)
                 : getrf_each(ctx, a, swaps.data, info.data));

@@ -104,7 +104,7 @@ cudaError_t kernels_check_device(void)
 
 cudaError_t kernel_copy(const launch *where, const tensor *to, const tensor *from, bool conjugate)
 {
-    walk path = walk_for_copy(to, from);
+    walk path = walk_by_memory(to, from, nullptr);
 
     if (to->dtype != from->dtype || conjugate)
         return launch_over(where, path.count, cast_elements, path, elements_of(to),

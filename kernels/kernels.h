@@ -36,12 +36,27 @@ cudaError_t kernel_probe(const struct launch *launch, const struct tensor *x, en
 cudaError_t kernel_permute_rows(const struct launch *launch, const struct tensor *to,
                                 const struct tensor *from, const struct tensor *perm, bool inverse);
 cudaError_t kernel_conv(const struct launch *launch, const struct conv *conv);
+cudaError_t kernel_map(const struct launch *launch, const struct map *map);
+cudaError_t kernel_cells(const struct launch *launch, const struct cells *cells);
+cudaError_t kernel_slide(const struct launch *launch, const struct slide *slide);
+cudaError_t kernel_krylov(const struct launch *launch, const struct krylov *krylov);
+/* A larger workspace lets it spread few outputs over more of the device. */
+cudaError_t kernel_fold(const struct launch *launch, const struct fold *fold, void *workspace,
+                        int64_t bytes);
+
+/* The workspace has this many elements for each row. */
+int64_t kernel_topk_indices(int64_t n, int64_t k);
+cudaError_t kernel_topk(const struct launch *launch, const struct topk *topk, int64_t *workspace);
+
+/* For small matrices. `taus` is workspace, [batch, min(m, n)] of their type. */
+cudaError_t kernel_qr(const struct launch *launch, const struct tensor *a, const struct tensor *q,
+                      void *taus);
 
 /* LU in place of column-major complex matrices, with LAPACK's row swaps. For small ones. */
 cudaError_t kernel_complex_getrf(const struct launch *launch, const struct tensor *a,
                                  int32_t *swaps);
 
-/* Turns LAPACK's 1-based row swaps, [batch, n] of int32 or int64, into permutations. */
+/* Turns LAPACK's 1-based row swaps, [batch, steps] of int32 or int64, into permutations. */
 cudaError_t kernel_swaps_to_perm(const struct launch *launch, const struct tensor *perm,
                                  const struct tensor *swaps);
 

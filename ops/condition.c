@@ -124,7 +124,7 @@ static enum status estimate(struct ctx *ctx, const struct factor *factor, const 
 enum status factor_condition(struct ctx *ctx, const struct factor *factor, const struct tensor *a,
                              bool transposed, struct condition *worst)
 {
-    double *noted = factor->memo->notes + (transposed ? 4 : 0);
+    double *noted = factor->memo->notes + (transposed ? NOTE_TRANSPOSED_CONDITION : NOTE_CONDITION);
 
     if (isnan(noted[0])) {
         TRY(estimate(ctx, factor, a, transposed, worst));

@@ -1,14 +1,11 @@
 /* conv: a network's convolution layer in one to three dimensions, as ONNX's Conv. */
-#include "core/util.h"
-#include "ops/op.h"
+#include "ops/axes.h"
+#include "ops/window.h"
 
 #include <inttypes.h>
 
 enum { X, W, BIAS };
-enum { STRIDE, DILATION, PADDING, GROUPS };
-enum { PADDING_VALID, PADDING_SAME };
-
-static const char *const padding_names[] = {"valid", "same", NULL};
+enum { GROUPS = WINDOW_PADDING + 1 };
 
 static enum status check_operands(const struct call *call)
 {
@@ -17,16 +14,6 @@ static enum status check_operands(const struct call *call)
     const struct tensor *bias = &call->in[BIAS];
     int64_t groups = call->param[GROUPS].integer;
 
-    for (int i = X; i <= BIAS; i++)
-        if (call->given[i] && dtype_is_complex(call->in[i].dtype))
-            return FAIL_AT(STATUS_INVALID_ARGUMENT, op_conv.inputs[i].name,
-                           "%s is %s, and conv takes real types only", op_conv.inputs[i].name,
-                           dtype_names[call->in[i].dtype]);
-    if (x->rank < 3 || x->rank > 2 + CONV_AXES)
-        return FAIL_AT(STATUS_SHAPE_MISMATCH, "x",
-                       "x has shape %s; conv takes [batch, channels] followed by 1 to 3 spatial "
-                       "axes, so one signal is [1, 1, length]",
-                       tensor_shape_text(x).text);
     if (w->rank != x->rank)
         return FAIL_AT(STATUS_SHAPE_MISMATCH, "w",
                        "w has shape %s; it needs [filters, channels/groups, …] with %d axes, as "
@@ -49,67 +36,10 @@ static enum status check_operands(const struct call *call)
     return STATUS_OK;
 }
 
-static enum status check_axis_counts(const struct call *call)
-{
-    int axes = call->in[X].rank - 2;
-
-    for (int i = STRIDE; i <= PADDING; i++)
-        if (call->param[i].axes && call->param[i].axes != axes)
-            return FAIL_AT(STATUS_INVALID_ARGUMENT, op_conv.params[i].name,
-                           "%s has %d entries and x has %d spatial axes; give one integer, or "
-                           "one %s for each axis",
-                           op_conv.params[i].name, call->param[i].axes, axes,
-                           i == PADDING ? "integer or [before, after] pair" : "integer");
-    return STATUS_OK;
-}
-
-static enum status lay_out_axis(const struct call *call, int index, struct conv_axis *axis)
-{
-    const struct param_value *padding = &call->param[PADDING];
-    int64_t span; /* how much of the input one window covers */
-
-    *axis = (struct conv_axis){
-        .input = call->in[X].shape[2 + index],
-        .kernel = call->in[W].shape[2 + index],
-        .stride = param_along(&call->param[STRIDE], index, 0),
-        .dilation = param_along(&call->param[DILATION], index, 0),
-    };
-    if (axis->kernel == 0)
-        return FAIL_AT(STATUS_SHAPE_MISMATCH, "w", "w %s has a spatial axis of length 0",
-                       tensor_shape_text(&call->in[W]).text);
-    if (axis->kernel > INT32_MAX)
-        return FAIL_AT(STATUS_TOO_LARGE, "w", "w %s has a spatial axis longer than 2^31 - 1",
-                       tensor_shape_text(&call->in[W]).text);
-    span = (axis->kernel - 1) * axis->dilation + 1;
-
-    if (padding->is_choice && padding->integer == PADDING_SAME) {
-        axis->output = divide_up(axis->input, axis->stride);
-
-        int64_t total = max_i64(0, (axis->output - 1) * axis->stride + span - axis->input);
-
-        axis->before = total / 2;
-        axis->after = total - axis->before;
-        return STATUS_OK;
-    }
-    if (!padding->is_choice) {
-        axis->before = param_along(padding, index, 0);
-        axis->after = param_along(padding, index, 1);
-    }
-
-    int64_t padded = axis->before + axis->input + axis->after;
-
-    if (padded < span)
-        return FAIL_AT(STATUS_SHAPE_MISMATCH, "w",
-                       "along spatial axis %d the kernel spans %" PRId64
-                       " and the padded input only %" PRId64 "; pad more, or use a smaller kernel",
-                       index, span, padded);
-    axis->output = (padded - span) / axis->stride + 1;
-    return STATUS_OK;
-}
-
 static enum status lay_out(const struct call *call, struct conv *conv)
 {
-    int unused = CONV_AXES - (call->in[X].rank - 2);
+    const struct tensor *w = &call->in[W];
+    struct window window = {.field = "w"};
 
     *conv = (struct conv){
         .x = call->in[X],
@@ -122,31 +52,30 @@ static enum status lay_out(const struct call *call, struct conv *conv)
         .accumulate = call->given[BIAS],
         .tf32 = call->tf32 || dtype_is_half(call->dtype), /* which holds every half exactly */
     };
-    for (int i = 0; i < CONV_AXES; i++) {
-        if (i < unused)
-            conv->axis[i] = (struct conv_axis){1, 1, 1, 1, 1, 0, 0};
-        else
-            TRY(lay_out_axis(call, i - unused, &conv->axis[i]));
+    for (int i = 0; i < w->rank - 2; i++) {
+        window.kernel[i] = w->shape[2 + i];
+        window.stride[i] = param_along(&call->param[WINDOW_STRIDE], i, 0);
+        if (window.kernel[i] == 0)
+            return FAIL_AT(STATUS_SHAPE_MISMATCH, "w", "w %s has a spatial axis of length 0",
+                           tensor_shape_text(w).text);
+        if (window.kernel[i] > INT32_MAX)
+            return FAIL_AT(STATUS_TOO_LARGE, "w", "w %s has a spatial axis longer than 2^31 - 1",
+                           tensor_shape_text(w).text);
     }
-    return STATUS_OK;
+    return window_lay_out(call, &window, conv->axis);
 }
 
 static enum status plan_conv(struct call *call)
 {
-    int rank = call->in[X].rank;
     struct conv conv;
 
+    TRY(require_real(call));
+    TRY(window_check(call));
     TRY(check_operands(call));
-    TRY(check_axis_counts(call));
     TRY(lay_out(call, &conv));
-
-    int64_t shape[2 + CONV_AXES] = {conv.batch, conv.filters};
-
-    for (int i = 2; i < rank; i++)
-        shape[i] = conv.axis[CONV_AXES - rank + i].output;
-    TRY(tensor_init(&call->out[0], call->dtype, rank, shape));
-    call->work =
-        2.0 * (double)tensor_count(&call->out[0]) * (double)shape_count(rank - 1, conv.w.shape + 1);
+    TRY(window_plan(call, conv.filters, conv.axis));
+    call->work = 2.0 * (double)tensor_count(&call->out[0]) *
+                 (double)shape_count(conv.w.rank - 1, conv.w.shape + 1);
     return STATUS_OK;
 }
 
@@ -192,14 +121,10 @@ const struct op op_conv = {
         },
     .params =
         {
-            [STRIDE] = {"stride", PARAM_PER_AXIS, "The step between windows", .min = 1,
+            [WINDOW_STRIDE] = {"stride", PARAM_PER_AXIS, "The step between windows", .min = 1,
                         .max = INT32_MAX, .fallback = {1, 0}},
-            [DILATION] = {"dilation", PARAM_PER_AXIS, "The step between a window's taps", .min = 1,
-                          .max = INT32_MAX, .fallback = {1, 0}},
-            [PADDING] = {"padding", PARAM_PADDING,
-                         "Zeros round the input. same is ONNX's SAME_UPPER, and valid is none",
-                         .choices = padding_names, .max = INT32_MAX},
-            [GROUPS] = {"groups", PARAM_INTEGER,
+            WINDOW_DILATION_AND_PADDING,
+[GROUPS] = {"groups", PARAM_INTEGER,
                         "Splits channels and filters into this many separate layers", .min = 1,
                         .max = INT32_MAX, .fallback = {1, 0}},
         },

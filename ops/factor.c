@@ -3,7 +3,6 @@
 #include "core/util.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 const char *const structure_names[STRUCTURE_COUNT + 1] = {"general", "positive_definite", "lower",
                                                           "upper", NULL};
@@ -16,100 +15,55 @@ enum part structure_part(enum structure structure)
     return parts[structure];
 }
 
-enum status require_finite(struct ctx *ctx, const struct tensor *t, enum part part,
-                           const char *name)
-{
-    int64_t index = -1;
-
-    if (tensor_count(t) > 0)
-        TRY(ctx->backend->find(ctx, t, part, IS_NON_FINITE, &index));
-    if (index < 0)
-        return STATUS_OK;
-    return FAIL_AT(STATUS_NON_FINITE_INPUT, name,
-                   "%s%s%s is NaN or infinite as %s; solvers take finite values only", name,
-                   shape_index_text(t->rank, t->shape, index).text,
-                   t->rank > 2 ? batch_text(t, index / (tensor_rows(t) * tensor_columns(t))).text
-                               : "",
-                   dtype_names[t->dtype]);
-}
-
-struct batch_text batch_text(const struct tensor *a, int64_t index)
-{
-    struct batch_text result = {""};
-
-    if (a->rank == 3)
-        snprintf(result.text, sizeof result.text, " at batch index %" PRId64, index);
-    else if (a->rank > 3)
-        snprintf(result.text, sizeof result.text, " at batch index %s",
-                 shape_index_text(a->rank - 2, a->shape, index).text);
-    return result;
-}
-
 static enum status factor_cholesky(struct ctx *ctx, const struct factor *factor,
-                                   const struct tensor *a)
+                                   const struct call *call)
 {
-    struct tensor info;
+    struct tensor info, pivots = tensor_diagonal(&factor->factors);
     int64_t index;
 
     TRY(ctx_tensor(ctx, &info, DTYPE_INT32, 1, factor->factors.shape));
     TRY(ctx->backend->potrf(ctx, &factor->factors, &info));
     TRY(ctx->backend->find(ctx, &info, PART_ALL, IS_NONZERO, &index));
-    if (index < 0)
-        return STATUS_OK;
+    /* Only a matrix that is not definite overflows, and the libraries may let a NaN pass. */
+    if (index < 0) {
+        TRY(ctx->backend->find(ctx, &pivots, PART_ALL, IS_NON_FINITE, &index));
+        if (index < 0)
+            return STATUS_OK;
+        index /= pivots.shape[1];
+    }
     return FAIL_AT(STATUS_NOT_POSITIVE_DEFINITE, "a",
-                   "a%s is not positive definite, going by its lower triangle; \"assume\": "
-                   "\"general\" takes any nonsingular matrix",
-                   batch_text(a, index).text);
+                   "a%s is not positive definite, going by its lower triangle%s",
+                   batch_text(&call->in[0], index).text,
+                   call->op == &op_cholesky ? "" : "; \"assume\": \"general\" does not need that");
 }
 
-static enum status require_pivots(struct ctx *ctx, const struct factor *factor,
-                                  const struct tensor *a)
+enum status factor_lu(struct ctx *ctx, const struct tensor *factors, const struct tensor *perm,
+                      const struct tensor *a)
 {
-    struct tensor pivots = tensor_diagonal(&factor->factors);
-    int64_t n = tensor_rows(a);
+    struct tensor in_memory_order = tensor_transposed(factors);
     int64_t index;
 
-    TRY(ctx->backend->find(ctx, &pivots, PART_ALL, IS_ZERO, &index));
-    if (index < 0)
-        return STATUS_OK;
-    return FAIL_AT(STATUS_SINGULAR_MATRIX, "a",
-                   "a%s is singular as %s: pivot %" PRId64
-                   " is exactly zero; lstsq gives a least-squares answer",
-                   batch_text(a, index / n).text, dtype_names[a->dtype], index % n);
-}
-
-/* An infinite pivot would divide its row to zero and give a finite, wrong answer. */
-static enum status require_no_overflow(struct ctx *ctx, const struct factor *factor,
-                                       const struct tensor *a)
-{
-    struct tensor in_memory_order = tensor_transposed(&factor->factors);
-    int64_t n = tensor_rows(a);
-    int64_t index;
-
+    TRY(ctx->backend->getrf(ctx, factors, perm));
+    /* An infinite pivot would divide its row to zero and give a finite, wrong answer. */
     TRY(ctx->backend->find(ctx, &in_memory_order, PART_ALL, IS_NON_FINITE, &index));
     if (index < 0)
         return STATUS_OK;
     return FAIL_AT(STATUS_NON_FINITE_INPUT, "a",
                    "factoring a%s overflows %s; scale it so that its elements are nearer to 1",
-                   batch_text(a, index / (n * n)).text, dtype_names[a->dtype]);
+                   batch_text(a, index / factors->stride[0]).text, dtype_names[a->dtype]);
 }
 
-static enum status compute(struct ctx *ctx, const struct factor *factor, const struct tensor *a)
+static enum status compute(struct ctx *ctx, const struct factor *factor, const struct call *call)
 {
-    struct tensor rows = tensor_transposed(a);
-    struct tensor columns = rows;
+    const struct tensor *a = &call->in[0];
 
-    tensor_pack(&columns, ORDER_C);
-    columns.data = factor->factors.data;
     TRY(require_finite(ctx, a, structure_part(factor->structure), "a"));
-    TRY(ctx_copy(ctx, &columns, &rows, false));
+    TRY(stack_copy_in(ctx, &factor->factors, a));
     if (factor->structure == STRUCTURE_POSITIVE_DEFINITE)
-        return factor_cholesky(ctx, factor, a);
-    if (factor->structure != STRUCTURE_GENERAL)
-        return require_pivots(ctx, factor, a);
-    TRY(ctx->backend->getrf(ctx, &factor->factors, &factor->perm));
-    TRY(require_pivots(ctx, factor, a));
-    return require_no_overflow(ctx, factor, a);
+        return factor_cholesky(ctx, factor, call);
+    if (factor->structure == STRUCTURE_GENERAL)
+        return factor_lu(ctx, &factor->factors, &factor->perm, a);
+    return STATUS_OK;
 }
 
 enum status factor_input(struct ctx *ctx, struct factor *factor, const struct call *call,
@@ -125,16 +79,41 @@ enum status factor_input(struct ctx *ctx, struct factor *factor, const struct ca
                  perm_offset + perm_bytes, &memo));
     *factor = (struct factor){
         .structure = structure,
-        .factors = {a->dtype, 3, {batch, n, n}, {n * n, 1, n}, memo->data},
-        .perm = {DTYPE_INT64, 2, {batch, n}, {n, 1}, (char *)memo->data + perm_offset},
+        .factors = {a->dtype, 3, {batch, n, n}, {n * n, 1, n}, .data = memo->data},
+        .perm = {DTYPE_INT64, 2, {batch, n}, {n, 1}, .data = (char *)memo->data + perm_offset},
         .memo = memo,
     };
     if (call->origin[0])
         *(memo->filled ? &call->notes->reused_factors : &call->notes->factored) = true;
     if (!memo->filled)
-        TRY(compute(ctx, factor, a));
+        TRY(compute(ctx, factor, call));
     memo->filled = true;
     return STATUS_OK;
+}
+
+enum status factor_nonsingular(struct ctx *ctx, struct factor *factor, const struct call *call,
+                               enum structure structure)
+{
+    const struct tensor *a = &call->in[0];
+    int64_t index = -1;
+
+    TRY(factor_input(ctx, factor, call, structure));
+
+    struct tensor pivots = tensor_diagonal(&factor->factors);
+    double *noted = &factor->memo->notes[NOTE_ZERO_PIVOT];
+
+    if (!isnan(*noted))
+        index = (int64_t)*noted;
+    else if (structure != STRUCTURE_POSITIVE_DEFINITE)
+        TRY(ctx->backend->find(ctx, &pivots, PART_ALL, IS_ZERO, &index));
+    *noted = (double)index;
+    if (index < 0)
+        return STATUS_OK;
+    return FAIL_AT(STATUS_SINGULAR_MATRIX, "a",
+                   "a%s is singular as %s: pivot %" PRId64
+                   " is exactly zero; lstsq and pinv give a least-squares answer",
+                   batch_text(a, index / tensor_rows(a)).text, dtype_names[a->dtype],
+                   index % tensor_rows(a));
 }
 
 enum status factor_sides(struct ctx *ctx, const struct factor *factor, int64_t columns,

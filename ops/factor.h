@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "ops/op.h"
+#include "ops/matrices.h"
 
 #include <math.h>
 
@@ -29,20 +29,20 @@ struct factor {
 /* The elements that are read of a matrix with this structure. */
 enum part structure_part(enum structure structure);
 
-/* Fails, naming the input and the element, if the part of `t` that is read is not finite. */
-enum status require_finite(struct ctx *ctx, const struct tensor *t, enum part part,
-                           const char *name);
-
-/* " at batch index [1, 2]" for one matrix of a stack, and "" where there is no batch. */
-struct batch_text {
-    char text[sizeof(struct shape_text) + 16];
-};
-
-struct batch_text batch_text(const struct tensor *a, int64_t index);
-
-/* Factors a call's first input, `a`, which is not empty. Fails unless all can be solved with. */
+/* Factors a call's first input, `a`, which is not empty. A zero pivot stays on the diagonal. */
 enum status factor_input(struct ctx *ctx, struct factor *factor, const struct call *call,
                          enum structure structure);
+
+/* The same, but fails unless every matrix can be solved with. */
+enum status factor_nonsingular(struct ctx *ctx, struct factor *factor, const struct call *call,
+                               enum structure structure);
+
+/* LU in place of a column-major copy of `a`, of any shape. Fails if that overflows. */
+enum status factor_lu(struct ctx *ctx, const struct tensor *factors, const struct tensor *perm,
+                      const struct tensor *a);
+
+/* Where a memo's notes have the condition of a, that of its transpose, and the first zero pivot. */
+enum { NOTE_CONDITION = 0, NOTE_TRANSPOSED_CONDITION = 4, NOTE_ZERO_PIVOT = 8 };
 
 /* Right-hand sides [batch, n, k], column-major, with the second buffer that pivoting needs. */
 struct sides {

@@ -1,6 +1,6 @@
 /* gemm: alpha·op(a)·op(b) + beta·c, with numpy.matmul's rules for vectors and batches. */
-#include "core/walk.h"
-#include "ops/op.h"
+#include "ops/arrays.h"
+#include "ops/product.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -17,6 +17,19 @@ static struct tensor operand(const struct call *call, int side)
     if (t->rank == 1)
         return tensor_with_axis(t, side == A ? 0 : 1);
     return call->param[TRANSPOSE_A + side].integer ? tensor_transposed(t) : *t;
+}
+
+static bool is_sparse(const struct call *call)
+{
+    return call->in[A].sparse || call->in[B].sparse;
+}
+
+/* Of two sparse operands, the smaller becomes dense. */
+static int sparse_side(const struct call *call)
+{
+    const struct tensor *a = &call->in[A], *b = &call->in[B];
+
+    return a->sparse && (!b->sparse || tensor_count(a) >= tensor_count(b)) ? A : B;
 }
 
 /* Sets the type that the product is formed in, and gives the result's. */
@@ -99,55 +112,9 @@ static enum status plan_gemm(struct call *call)
                        tensor_shape_text(&c).text, tensor_shape_text(&shaped).text);
     call->work = (dtype_is_complex(call->dtype) ? 8.0 : 2.0) * (double)tensor_count(&call->out[0]) *
                  (double)tensor_columns(&a);
-    return STATUS_OK;
-}
-
-/* Gives an operand the type and layout that the primitive takes, copying only if it must. */
-static enum status prepare(struct ctx *ctx, struct tensor *t, bool *conjugate, enum dtype dtype)
-{
-    struct matrix_layout layout = tensor_matrix_layout(t);
-
-    *conjugate = *conjugate && dtype_is_complex(dtype);
-    if (t->dtype == dtype && layout.addressable && (layout.by_columns || !*conjugate))
-        return STATUS_OK;
-    TRY(ctx_clone(ctx, t, dtype, ORDER_C, *conjugate));
-    *conjugate = false;
-    return STATUS_OK;
-}
-
-/* The matrices of `t` that lie along one batch axis, starting at `offset`. */
-static struct tensor stack_along(const struct tensor *t, int64_t offset, int64_t length,
-                                 int64_t stride)
-{
-    return (struct tensor){
-        .dtype = t->dtype,
-        .rank = 3,
-        .shape = {length, tensor_rows(t), tensor_columns(t)},
-        .stride = {stride, t->stride[t->rank - 2], t->stride[t->rank - 1]},
-        .data = tensor_at(t, offset),
-    };
-}
-
-/* BLAS has one batch stride, so it gets the longest batch axis, and any others are a loop. */
-static enum status multiply_batches(struct ctx *ctx, const struct gemm *all)
-{
-    struct walk walk = walk_over(all->c.rank - 2, &all->a, &all->b, &all->c);
-    struct gemm some = *all;
-    int longest = walk.rank - 1;
-
-    for (int axis = 0; axis < walk.rank; axis++)
-        if (walk.shape[axis] > walk.shape[longest])
-            longest = axis;
-
-    struct walk_axis axis = walk_take(&walk, longest);
-
-    for (int64_t i = 0; i < walk.count; i++) {
-        some.a = stack_along(&all->a, walk_offset(&walk, A, i), axis.length, axis.stride[A]);
-        some.b = stack_along(&all->b, walk_offset(&walk, B, i), axis.length, axis.stride[B]);
-        some.c = stack_along(&all->c, walk_offset(&walk, C, i), axis.length, axis.stride[C]);
-        TRY(ctx_check(ctx));
-        TRY(ctx->backend->gemm(ctx, &some));
-    }
+    if (is_sparse(call) && call->work > 0)
+        call->work *= (double)call->in[sparse_side(call)].entries /
+                      (double)tensor_count(&call->in[sparse_side(call)]);
     return STATUS_OK;
 }
 
@@ -170,6 +137,72 @@ static enum status avoid_shortcuts(struct ctx *ctx, struct gemm *gemm)
     return STATUS_OK;
 }
 
+/* A tensor of the result's shape, with the axes that a vector operand lacks. */
+static struct tensor as_matrices(const struct call *call, const struct tensor *result)
+{
+    struct tensor view = *result;
+
+    if (call->in[B].rank == 1)
+        view = tensor_with_axis(&view, view.rank);
+    return call->in[A].rank == 1 ? tensor_with_axis(&view, view.rank - 1) : view;
+}
+
+/*
+ * Scratch that holds a stack as one row-major matrix, with the stack's `axis` for its rows and all
+ * the others for its columns; and the view of it that is shaped as the stack is.
+ */
+static enum status unfold(struct ctx *ctx, struct tensor *matrix, struct tensor *stack, int axis,
+                          enum dtype dtype)
+{
+    int64_t columns = 1;
+
+    for (int i = stack->rank - 1; i >= 0; i--)
+        if (i != axis) {
+            stack->stride[i] = columns;
+            columns *= stack->shape[i];
+        }
+    stack->stride[axis] = columns;
+    TRY(ctx_tensor(ctx, matrix, dtype, 2, (int64_t[]){stack->shape[axis], columns}));
+    stack->dtype = dtype;
+    stack->data = matrix->data;
+    return STATUS_OK;
+}
+
+/* With the sparse operand on the right, this forms the transpose: op(b)ᵀ·op(a)ᵀ. */
+static enum status run_sparse(struct ctx *ctx, struct call *call)
+{
+    int side = sparse_side(call), other = A + B - side;
+    enum dtype dtype = dtype_widened(call->dtype);
+    struct spmm spmm = {.transposed = call->param[TRANSPOSE_A + side].integer != (side == B)};
+    struct tensor out = as_matrices(call, &call->out[0]), sum = out, scalar;
+
+    if (call->in[other].sparse)
+        TRY(array_densify(ctx, &call->in[other], dtype));
+
+    struct tensor dense = operand(call, other), x = dense;
+
+    TRY(array_sparse_parts(ctx, &spmm.a, &call->in[side], dtype,
+                           call->param[CONJUGATE_A + side].integer));
+    TRY(unfold(ctx, &spmm.x, &x, x.rank - 2 + side, dtype));
+    TRY(unfold(ctx, &spmm.y, &sum, sum.rank - 2 + side, dtype));
+    TRY(ctx_copy(ctx, &x, &dense, call->param[CONJUGATE_A + other].integer));
+    TRY(product_sparse(ctx, &spmm));
+
+    if (call->param[ALPHA].given) {
+        TRY(array_constant(ctx, &scalar, dtype, call->param[ALPHA].scalar));
+        TRY(array_map(ctx, MAP_MULTIPLY, &sum, &sum, &scalar));
+    }
+    if (call->given[C] && !scalar_is_zero(call->param[BETA].scalar)) {
+        tensor_broadcast(&call->in[C], call->out[0].rank, call->out[0].shape);
+
+        struct tensor c = as_matrices(call, &call->in[C]);
+
+        TRY(array_constant(ctx, &scalar, dtype, call->param[BETA].scalar));
+        TRY(array_map(ctx, MAP_ADD_PRODUCT, &sum, &c, &scalar));
+    }
+    return ctx_copy(ctx, &out, &sum, false);
+}
+
 static enum status run_gemm(struct ctx *ctx, struct call *call)
 {
     const struct tensor *out = &call->out[0];
@@ -187,11 +220,9 @@ static enum status run_gemm(struct ctx *ctx, struct call *call)
 
     if (tensor_count(out) == 0)
         return STATUS_OK;
+    if (is_sparse(call))
+        return run_sparse(ctx, call);
     TRY(avoid_shortcuts(ctx, &gemm));
-    TRY(prepare(ctx, &gemm.a, &gemm.conjugate_a, dtype));
-    TRY(prepare(ctx, &gemm.b, &gemm.conjugate_b, dtype));
-    tensor_broadcast_batches(&gemm.a, &gemm.b);
-
     if (out->dtype != dtype && out->dtype != dtype_widened(dtype))
         TRY(ctx_tensor(ctx, &sum, dtype, out->rank, out->shape));
     if (!scalar_is_zero(gemm.beta)) {
@@ -199,12 +230,8 @@ static enum status run_gemm(struct ctx *ctx, struct call *call)
         TRY(ctx_copy(ctx, &sum, &call->in[C], false));
     }
 
-    gemm.c = sum;
-    if (call->in[B].rank == 1)
-        gemm.c = tensor_with_axis(&gemm.c, gemm.c.rank);
-    if (call->in[A].rank == 1)
-        gemm.c = tensor_with_axis(&gemm.c, gemm.c.rank - 1);
-    TRY(multiply_batches(ctx, &gemm));
+    gemm.c = as_matrices(call, &sum);
+    TRY(product_dense(ctx, gemm, dtype));
     return sum.data == out->data ? STATUS_OK : ctx_copy(ctx, out, &sum, false);
 }
 
@@ -213,8 +240,8 @@ const struct op op_gemm = {
     .summary = "The matrix product alpha·op(a)·op(b) + beta·c",
     .inputs =
         {
-            [A] = {"a", .doc = "[…, m, k], or a vector [k]"},
-            [B] = {"b", .doc = "[…, k, n], or a vector [k]"},
+            [A] = {"a", "[…, m, k], or a vector [k]", .takes_sparse = true},
+            [B] = {"b", "[…, k, n], or a vector [k]", .takes_sparse = true},
             [C] = {"c", "Broadcasts to the product; not read when beta is 0", .optional = true},
         },
     .params =

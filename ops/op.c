@@ -1,5 +1,8 @@
 #include "ops/op.h"
 
+#include "ops/arrays.h"
+
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -37,6 +40,11 @@ void call_init(struct call *call, const struct op *op)
         call->param[i] = param_default(&op->params[i]);
 }
 
+bool call_has_output(const struct call *call, int output)
+{
+    return !call->op->outputs[output].optional || call->op->has_output(call, output);
+}
+
 static enum dtype promote_inputs(const struct call *call)
 {
     enum dtype dtype = DTYPE_FLOAT64;
@@ -62,17 +70,58 @@ enum status call_plan(struct call *call)
             return FAIL_AT(STATUS_INVALID_ARGUMENT, op->inputs[i].name,
                            "%s needs the input '%s', as in %s", op->name, op->inputs[i].name,
                            op->example);
+    for (int i = 0; i < op_param_count(op); i++)
+        if (!call->param[i].given && op->params[i].required)
+            return FAIL_AT(STATUS_INVALID_ARGUMENT, op->params[i].name,
+                           "%s needs the parameter '%s', as in %s", op->name, op->params[i].name,
+                           op->example);
+    for (int i = 0; i < MAX_INPUTS; i++)
+        call->densifies[i] = call->in[i].sparse && !op->inputs[i].takes_sparse;
     call->dtype = promote_inputs(call);
-    return op->plan(call);
+    TRY(op->plan(call));
+    for (int i = 0; i < op_output_count(op); i++)
+        if (!call_has_output(call, i))
+            TRY(tensor_init(&call->out[i], call->dtype, 1, (int64_t[]){0}));
+    return STATUS_OK;
+}
+
+enum status param_element(const struct call *call, int place, enum dtype dtype, void *element)
+{
+    const struct param_value *value = &call->param[place];
+    struct scalar number = value->scalar;
+    bool holds = number.im == 0 || dtype_is_complex(dtype);
+
+    if (dtype_is_computing(dtype)) {
+        dtype_store(dtype, element, number);
+
+        struct scalar stored = dtype_load(dtype, element);
+
+        holds &= !isinf(stored.re) == !isinf(number.re) && !isinf(stored.im) == !isinf(number.im);
+    } else {
+        dtype_store_integer(dtype, element, value->whole);
+        holds &= (double)value->whole == number.re &&
+                 dtype_load_integer(dtype, element) == value->whole;
+    }
+    if (holds)
+        return STATUS_OK;
+    return FAIL_AT(STATUS_INVALID_ARGUMENT, call->op->params[place].name,
+                   "%s is %.15g%s, which %s cannot hold", call->op->params[place].name, number.re,
+                   number.im != 0 ? " with an imaginary part" : "", dtype_names[dtype]);
 }
 
 enum status call_run(struct ctx *ctx, const struct call *call)
 {
     struct call cast = *call;
 
-    for (int i = 0; i < MAX_INPUTS; i++)
-        if (cast.given[i] && cast.in[i].dtype != cast.dtype && !call->op->keeps_types)
-            TRY(ctx_clone(ctx, &cast.in[i], cast.dtype, ORDER_C, false));
+    for (int i = 0; i < MAX_INPUTS; i++) {
+        struct tensor *in = &cast.in[i];
+        enum dtype dtype = call->op->keeps_types ? in->dtype : cast.dtype;
+
+        if (call->densifies[i])
+            TRY(array_densify(ctx, in, dtype));
+        else if (cast.given[i] && !in->sparse && in->dtype != dtype)
+            TRY(ctx_clone(ctx, in, dtype, ORDER_C, false));
+    }
     return call->op->run(ctx, &cast);
 }
 

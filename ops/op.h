@@ -23,6 +23,7 @@ struct notes {
     bool has_rcond;
     double rcond;                  /* the least seen */
     bool factored, reused_factors; /* of a stored matrix */
+    bool approximate;
     int step;                      /* the one that is running */
     int warning_count;
     struct warning warnings[MAX_WARNINGS]; /* the first ones */
@@ -39,6 +40,7 @@ struct call {
 
     /* Set by planning. */
     enum dtype dtype; /* what the inputs are cast to before `run` */
+    bool densifies[MAX_INPUTS]; /* it is sparse, and is made dense before `run` */
     struct tensor out[MAX_OUTPUTS];
     double work; /* estimated arithmetic operations */
 
@@ -48,7 +50,8 @@ struct call {
 struct port {
     const char *name;
     const char *doc;
-    bool optional;
+    bool optional;     /* an output is so if `has_output` may say no */
+    bool takes_sparse; /* gets a sparse matrix as it is, and uncast; other inputs become dense */
 };
 
 /* Unused places at the end of `inputs`, `params` and `outputs` have no name. */
@@ -61,6 +64,9 @@ struct op {
     /* Checks the call and describes its outputs. Finds `dtype` promoted, and may change it. */
     enum status (*plan)(struct call *call);
     enum status (*run)(struct ctx *ctx, struct call *call);
+    /* Whether the parameters ask for an optional output. If not, it is left alone. */
+    bool (*has_output)(const struct call *call, int output);
+    int variant;      /* tells apart the operations that share their functions */
     bool keeps_types; /* its inputs are not cast */
     /*
      * The first output is the first input with some elements changed or added at its end, and may
@@ -71,13 +77,21 @@ struct op {
     const char *example_result; /* the `data` of its first output, as a list */
 };
 
-extern const struct op op_gemm, op_solve, op_conv;
+extern const struct op op_gemm, op_solve, op_inv, op_lstsq, op_lu, op_cholesky, op_qr, op_svd,
+    op_norm, op_conv, op_convolve, op_topk, op_slice, op_pad;
 
-/* What the routes of stored tensors run. They have no route of their own. */
-extern const struct op op_slice, op_write_tile, op_append_rows;
+/* Families. Each ends with an operation that has no name. */
+extern const struct op ops_det[], ops_rank[], ops_eigen[], ops_krylov[], ops_pool[],
+    ops_elementwise[], ops_reduce[], ops_shape[], ops_create[];
 
-/* Every operation that has a route; ends with NULL. */
-extern const struct op *const op_registry[];
+/* What PATCH runs. They have no route of their own. */
+extern const struct op op_write_tile, op_append_rows;
+
+/* The operations that have a route, from 0 on and at most MAX_OPS; NULL after the last. */
+const struct op *op_at(int index);
+
+/* NULL if there is none. */
+const struct op *op_named(const char *name);
 
 int op_input_count(const struct op *op);
 int op_param_count(const struct op *op);
@@ -86,7 +100,12 @@ int op_output_count(const struct op *op);
 /* A call with no inputs and default parameters. */
 void call_init(struct call *call, const struct op *op);
 
+bool call_has_output(const struct call *call, int output);
+
 enum status call_plan(struct call *call);
+
+/* A PARAM_ELEMENT in a type. Fails if the type cannot hold it, to within rounding for a float. */
+enum status param_element(const struct call *call, int place, enum dtype dtype, void *element);
 
 /* Runs a planned call whose inputs and outputs have data. Outputs are packed and row-major. */
 enum status call_run(struct ctx *ctx, const struct call *call);

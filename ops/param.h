@@ -12,6 +12,10 @@ enum param_type {
     PARAM_SECONDS,  /* a positive number up to `max`, in `scalar` */
     PARAM_TEXT,     /* a string, in `text` */
     PARAM_SCALAR,   /* a finite number or [re, im], in `scalar` */
+    PARAM_ELEMENT,  /* the same, or a bool, NaN or an infinity; an integer is also in `whole` */
+    PARAM_REAL,     /* a number from `min` to `max`, in `scalar` */
+    PARAM_ORDER,    /* a norm's: a number or an infinity in `scalar`, or one of `choices` */
+    PARAM_INTEGERS, /* a list of any length up to MAX_RANK; an integer is a list of one */
     PARAM_CHOICE,   /* one of `choices`, its place in `integer` */
     PARAM_PER_AXIS, /* an integer for every axis or one for each, from `min` to `max` */
     PARAM_PADDING,  /* the same, or a [before, after] pair for each axis, or one of `choices` */
@@ -22,8 +26,10 @@ struct param_value {
     int64_t integer;
     struct scalar scalar;
     const char *text; /* borrowed from where it was read */
-    /* For PARAM_PER_AXIS and PARAM_PADDING: */
+    wide_int whole;
     bool is_choice;
+    /* For lists: */
+    bool paired;                /* some entry is a pair */
     int axes;                   /* 0 when `integer` stands for every axis */
     int64_t pairs[MAX_RANK][2]; /* a lone integer is stored twice */
 };
@@ -34,6 +40,7 @@ struct param {
     const char *doc;
     const char *const *choices; /* ends with NULL */
     int64_t min, max;
+    bool required;
     bool no_default;        /* absence means something that `doc` explains */
     struct scalar fallback; /* otherwise the default; for a choice, its place */
 };

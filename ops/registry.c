@@ -1,4 +1,34 @@
+#include "core/util.h"
 #include "ops/op.h"
 
-/* The size makes the compiler refuse more than the lists elsewhere have room for. */
-const struct op *const op_registry[MAX_OPS + 1] = {&op_gemm, &op_solve, &op_conv, NULL};
+#include <string.h>
+
+static const struct op *const singles[] = {
+    &op_gemm, &op_solve, &op_conv, &op_convolve, &op_inv,  &op_lstsq, &op_lu,
+    &op_cholesky, &op_qr, &op_svd, &op_norm, &op_topk, &op_slice, &op_pad,
+};
+
+static const struct op *const families[] = {
+    ops_det, ops_rank, ops_eigen, ops_krylov, ops_pool, ops_elementwise, ops_reduce, ops_shape, ops_create,
+};
+
+const struct op *op_at(int index)
+{
+    if (index < COUNT_OF(singles))
+        return singles[index];
+    index -= COUNT_OF(singles);
+    for (int i = 0; i < COUNT_OF(families); i++)
+        for (const struct op *op = families[i]; op->name; op++)
+            if (index-- == 0)
+                return op;
+    return NULL;
+}
+
+const struct op *op_named(const char *name)
+{
+    const struct op *op;
+
+    for (int i = 0; (op = op_at(i)) && strcmp(op->name, name) != 0; i++)
+        continue;
+    return op;
+}

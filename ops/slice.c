@@ -102,7 +102,7 @@ static enum status plan_slice(struct call *call)
     struct tensor view;
     int64_t offset;
 
-    TRY(view_of(call, &view, &offset));
+    TRY(error_within("slice", view_of(call, &view, &offset)));
     return tensor_init(&call->out[0], view.dtype, view.rank, view.shape);
 }
 
@@ -120,12 +120,15 @@ static enum status run_slice(struct ctx *ctx, struct call *call)
 
 const struct op op_slice = {
     .name = "slice",
-    .inputs = {[X] = {.name = "x"}},
+    .summary = "A tile of x, as NumPy indexes",
+    .inputs = {[X] = {"x", .doc = "Any shape and type"}},
     .params = {[SLICE] = {"slice", PARAM_TEXT,
                           "A tile, as NumPy indexes: integers and ranges, such as 0:10,::2",
-                          .no_default = true}},
-    .outputs = {{.name = "result"}},
+                          .required = true}},
+    .outputs = {{"result", .doc = "The same type"}},
     .plan = plan_slice,
     .run = run_slice,
     .keeps_types = true,
+    .example = "{\"x\": [[1, 2, 3], [4, 5, 6]], \"slice\": \"-1,::2\"}",
+    .example_result = "[4, 6]",
 };

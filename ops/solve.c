@@ -1,97 +1,43 @@
-/* solve: the x of a·x = b for square a, with a report of how far it can be trusted. */
+/* solve and inv: the x of a·x = b for square a, with a report of how far it can be trusted. */
 #include "ops/factor.h"
 
-#include <inttypes.h>
-
 enum { A, B };
-enum { ASSUME, TRANSPOSE_A, CHECK };
-
-/* b, or a result of its kind, as a stack of matrices: a vector is one column. */
-static struct tensor as_columns(const struct call *call, const struct tensor *t)
-{
-    return call->in[B].rank == 1 ? tensor_with_axis(t, t->rank) : *t;
-}
+enum { CHECK, ASSUME, TRANSPOSE_A }; /* inv has only the first, and zeros for the others */
 
 static enum status plan_solve(struct call *call)
 {
-    struct tensor a = call->in[A];
+    const struct tensor *a = &call->in[A];
 
-    if (a.rank < 2)
-        return FAIL_AT(STATUS_SHAPE_MISMATCH, "a",
-                       "a has shape %s; solve takes a square matrix, or a stack of them",
-                       tensor_shape_text(&a).text);
-    if (tensor_rows(&a) != tensor_columns(&a))
-        return FAIL_AT(STATUS_SHAPE_MISMATCH, "a",
-                       "a %s is not square; lstsq solves rectangular systems",
-                       tensor_shape_text(&a).text);
-
-    struct tensor b = as_columns(call, &call->in[B]);
-    int64_t n = tensor_rows(&a);
-
-    if (b.rank == 0 || tensor_rows(&b) != n)
-        return FAIL_AT(STATUS_SHAPE_MISMATCH, "b",
-                       "b has shape %s, and a %s needs a vector [%" PRId64
-                       "] or matrices […, %" PRId64 ", k]",
-                       tensor_shape_text(&call->in[B]).text, tensor_shape_text(&a).text, n, n);
-    if (!tensor_broadcast_batches(&a, &b))
-        return FAIL_AT(STATUS_SHAPE_MISMATCH, "b",
-                       "the batch axes of a %s and b %s do not broadcast: each pair must be equal "
-                       "or hold a 1",
-                       tensor_shape_text(&call->in[A]).text, tensor_shape_text(&call->in[B]).text);
-
-    call->dtype = dtype_widened(call->dtype);
-    TRY(tensor_init(&call->out[0], call->dtype, b.rank - (call->in[B].rank == 1), b.shape));
+    TRY(plan_matrices(call, true));
+    TRY(call->given[B] ? plan_sides(call)
+                       : tensor_init(&call->out[0], call->dtype, a->rank, a->shape));
 
     double factoring =
-        call->param[ASSUME].integer >= STRUCTURE_LOWER ? 0 : (double)tensor_count(&call->in[A]) / 3;
+        call->param[ASSUME].integer >= STRUCTURE_LOWER ? 0 : (double)tensor_count(a) / 3;
 
-    call->work = (dtype_is_complex(call->dtype) ? 8.0 : 2.0) * (double)n *
+    call->work = (dtype_is_complex(call->dtype) ? 8.0 : 2.0) * (double)tensor_rows(a) *
                  (factoring + (double)tensor_count(&call->out[0]));
     return STATUS_OK;
 }
 
-/*
- * Right-hand sides seen in the result's shape. Batch axes along which a is broadcast are laid out
- * as further columns, so each matrix is factored once and solves all of its systems in one call.
- */
-static struct tensor folded(const struct tensor *result, const struct tensor *a, void *data)
-{
-    struct tensor view = *result;
-    int missing = result->rank - a->rank;
-    int64_t stride = tensor_rows(result) * tensor_columns(result);
-
-    view.data = data;
-    view.stride[view.rank - 2] = 1;
-    view.stride[view.rank - 1] = tensor_rows(result);
-    for (int own = 0; own <= 1; own++)
-        for (int axis = view.rank - 3; axis >= 0; axis--)
-            if ((axis >= missing && a->shape[axis - missing] > 1) == own) {
-                view.stride[axis] = stride;
-                stride *= view.shape[axis];
-            }
-    return view;
-}
-
+/* Without b, the right-hand sides are the identity. aᵀx = b is solved as aᴴx̄ = b̄. */
 static enum status solve_sides(struct ctx *ctx, const struct call *call,
                                const struct factor *factor)
 {
-    const struct tensor *a = &call->in[A];
-    struct tensor b = as_columns(call, &call->in[B]);
-    struct tensor result = as_columns(call, &call->out[0]);
+    const struct tensor *a = &call->in[A], *result = &call->out[0];
     bool transposed = call->param[TRANSPOSE_A].integer;
+    struct tensor b = call->in[B];
     struct sides sides;
 
-    TRY(factor_sides(ctx, factor, tensor_count(&result) / tensor_batch(a) / tensor_rows(a),
-                     &sides));
+    TRY(factor_sides(ctx, factor, tensor_count(result) / tensor_batch(a) / tensor_rows(a), &sides));
 
-    /* aᵀx = b is solved as aᴴx̄ = b̄. */
-    struct tensor x = folded(&result, a, sides.x.data);
+    struct tensor x = sides_view(call, &sides.x);
 
-    tensor_broadcast(&b, result.rank, result.shape);
-    TRY(ctx_copy(ctx, &x, &b, transposed));
+    tensor_broadcast(&b, result->rank, result->shape);
+    TRY(call->given[B] ? ctx_copy(ctx, &x, &b, transposed) : array_identity(ctx, &sides.x));
     TRY(factor_solve(ctx, factor, transposed, &sides));
     x.data = sides.x.data;
-    return ctx_copy(ctx, &result, &x, transposed);
+    return ctx_copy(ctx, result, &x, transposed);
 }
 
 static void report_condition(const struct call *call, struct condition worst)
@@ -123,9 +69,10 @@ static enum status run_solve(struct ctx *ctx, struct call *call)
     struct condition worst = {.rcond = 1};
     struct factor factor;
 
-    TRY(require_finite(ctx, &call->in[B], PART_ALL, "b"));
+    if (call->given[B])
+        TRY(require_finite(ctx, &call->in[B], PART_ALL, "b"));
     if (tensor_count(a) > 0) {
-        TRY(factor_input(ctx, &factor, call, call->param[ASSUME].integer));
+        TRY(factor_nonsingular(ctx, &factor, call, call->param[ASSUME].integer));
         if (check)
             TRY(factor_condition(ctx, &factor, a, call->param[TRANSPOSE_A].integer, &worst));
         if (tensor_count(&call->out[0]) > 0)
@@ -135,6 +82,8 @@ static enum status run_solve(struct ctx *ctx, struct call *call)
         report_condition(call, worst);
     return STATUS_OK;
 }
+
+#define CHECK_PARAM [CHECK] = {"check", PARAM_BOOL, "Report meta.rcond, and warn when it is below epsilon", .fallback = {1, 0}}
 
 const struct op op_solve = {
     .name = "solve",
@@ -152,12 +101,23 @@ const struct op op_solve = {
                         .choices = structure_names},
             [TRANSPOSE_A] = {"transpose_a", PARAM_BOOL,
                              .doc = "Solve with the transpose of a, unconjugated"},
-            [CHECK] = {"check", PARAM_BOOL, "Report meta.rcond, and warn when it is below epsilon",
-                       .fallback = {1, 0}},
+CHECK_PARAM,
         },
     .outputs = {{"result", .doc = "[…, n, k], or […, n] where b is a vector"}},
     .plan = plan_solve,
     .run = run_solve,
     .example = "{\"a\": [[2, 1], [0, 4]], \"b\": [4, 8]}",
     .example_result = "[1, 2]",
+};
+
+const struct op op_inv = {
+    .name = "inv",
+    .summary = "The inverse of a square matrix",
+    .inputs = {[A] = {"a", .doc = "[…, n, n]"}},
+    .params = {CHECK_PARAM},
+    .outputs = {{"result", .doc = "[…, n, n]"}},
+    .plan = plan_solve,
+    .run = run_solve,
+    .example = "{\"a\": [[2, 1], [0, 4]]}",
+    .example_result = "[[0.5, -0.125], [0, 0.25]]",
 };

@@ -10,6 +10,10 @@ static enum status tile_of(const struct call *call, struct tensor *tile)
     const struct tensor *x = &call->in[X];
 
     *tile = call->in[TILE];
+    if (x->sparse)
+        return FAIL(STATUS_INVALID_ARGUMENT,
+                    "the stored matrix is sparse, and takes no tiles or rows; PUT it anew, or "
+                    "store a dense one with astype");
     if (dtype_is_complex(tile->dtype) && !dtype_is_complex(x->dtype))
         return FAIL(STATUS_INVALID_ARGUMENT,
                     "the body is %s, and the stored %s would drop its imaginary part",
@@ -89,7 +93,7 @@ const struct op op_write_tile = {
     .inputs = {[X] = {.name = "x"}, [TILE] = {.name = "tile"}},
     .params = {[AT] = {"at", PARAM_PER_AXIS,
                        "The tile's first corner, an index for each axis; by default all 0",
-                       .max = INT64_C(1) << 52, .no_default = true}},
+                       .max = MAX_ELEMENTS, .no_default = true}},
     .outputs = {{.name = "result"}},
     .plan = plan_write,
     .run = run_write,

@@ -20,7 +20,7 @@ LIBRARY_ROOMS = {
     r"jansson": {"api"},
     r"zlib": {"engine"},
     r"cblas|lapacke": {"cpu"},
-    r"cublas|cusolver|cudnn": {"gpu"},
+    r"cublas|cusolver|cusparse|cufft|cudnn": {"gpu"},
     r"cuda": {"gpu", "kernels"},
 }
 

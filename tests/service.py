@@ -53,7 +53,7 @@ def from_bytes(tensor: Mapping[str, Any], raw: bytes | memoryview) -> Array:
 
 
 def decode(tensor: Mapping[str, Any]) -> Array:
-    """The array that a base64 or list tensor stands for."""
+    """The array that a dense base64 or list tensor stands for."""
     data, dtype = tensor["data"], tensor["dtype"]
     if isinstance(data, str) and (tensor["shape"] or data not in ("NaN", "Infinity", "-Infinity")):
         return from_bytes(tensor, base64.b64decode(data, validate=True))
@@ -150,6 +150,9 @@ class Caller:
 
     def result(self, op: str, /, **fields: Any) -> Array:
         return decode(self.call(op, **fields)["result"])
+
+    def outputs(self, op: str, /, **fields: Any) -> list[Array]:
+        return [decode(value) for key, value in self.call(op, **fields).items() if key != "meta"]
 
     def send(self, method: str, target: str, tensor: Any = None) -> Reply:
         """A request for a stored tensor; `target` is its name and any query."""

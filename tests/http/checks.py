@@ -5,12 +5,14 @@ import socket
 import time
 
 import numpy as np
+import scipy.sparse
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.service import Reply, decode, encode
 
 REAL_TYPES = ["float16", "bfloat16", "float32", "float64"]
 COMPUTING_TYPES = [*REAL_TYPES, "complex64", "complex128"]
+LAPACK_TYPES = COMPUTING_TYPES[2:]
 EPSILON = {
     "float16": 2.0**-10,
     "bfloat16": 2.0**-7,
@@ -106,3 +108,64 @@ def samples(server):
     families = list(text_string_to_metric_families(reply.body.decode()))
     assert all(f.name.startswith("linalgd_") and f.type != "unknown" for f in families)
     return {(s.name[8:], *s.labels.values()): s.value for f in families for s in f.samples}
+
+
+def sample(rng, dtype, *shape):
+    """Normal values in a type that NumPy has."""
+    return random(rng, dtype, *shape).astype(dtype)
+
+
+def wide(values):
+    return np.asarray(values, np.result_type(values, np.float64))
+
+
+def adjoint(a):
+    return np.conj(a).swapaxes(-1, -2)
+
+
+def norm1(a):
+    return abs(a).sum(-2).max(-1, initial=0)
+
+
+def assert_ratio(error, scale, dtype, limit):
+    """LAPACK's test, for each matrix. As there, ε is the unit of the last place."""
+    assert np.all(error <= limit * EPSILON[dtype] * scale), np.max(error / scale) / EPSILON[dtype]
+
+
+def assert_orthonormal(q, limit):
+    error = norm1(adjoint(wide(q)) @ wide(q) - np.eye(q.shape[-1]))
+    assert_ratio(error, q.shape[-2], q.dtype.name, limit)
+
+
+def assert_same(got, wanted):
+    np.testing.assert_array_equal(got, wanted, strict=True)
+
+
+def warning_codes(reply):
+    return [warning["code"] for warning in reply["meta"]["warnings"]]
+
+
+def sparse(matrix, form="csr"):
+    """A SciPy matrix in one of the three JSON forms."""
+    matrix = matrix.asformat(form)
+    names = ["row", "col"] if form == "coo" else ["indptr", "indices"]
+    parts = {name: getattr(matrix, name) for name in names}
+    return {"format": form, "shape": matrix.shape, "values": matrix.data} | parts
+
+
+def to_scipy(tensor):
+    parts = tuple(decode(tensor[name]) for name in ["values", "indices", "indptr"])
+    assert tensor["format"] == "csr"
+    return scipy.sparse.csr_array(parts, tensor["shape"])
+
+
+def multipart(parts, boundary="b0undary"):
+    """The body and headers of a form."""
+    body = b"".join(
+        f'--{boundary}\r\nContent-Disposition: form-data; name="{name}"\r\n\r\n'.encode()
+        + (content if isinstance(content, bytes) else content.encode())
+        + b"\r\n"
+        for name, content in parts.items()
+    )
+    headers = {"Content-Type": f"multipart/form-data; boundary={boundary}"}
+    return body + f"--{boundary}--\r\n".encode(), headers

@@ -58,6 +58,26 @@ def client(server):
     assert_nothing_left(server)
 
 
+@pytest.fixture(autouse=True)
+def judged_operations_ran(request):
+    """Holds a test to what its `judges` mark says; with a parameter `op`, to that one of them."""
+    mark = request.node.get_closest_marker("judges")
+    if not mark:
+        yield
+        return
+    server = request.getfixturevalue("server")
+    own = request.node.callspec.params.get("op")
+    ops = [own] if own else mark.args
+
+    def successes():
+        counts = server.get("/v1/stats")["operations"]
+        return [counts[op]["count"] - counts[op]["errors"] for op in ops]
+
+    before = successes()
+    yield
+    assert all(now > then for now, then in zip(successes(), before, strict=True)), ops
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(1)

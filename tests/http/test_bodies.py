@@ -262,7 +262,7 @@ def test_headers_that_mean_json(cpu_server, headers):
         ({"Content-Encoding": "gzip"}, 415, "unsupported_media_type"),
         ({"Content-Type": "application/x-npy"}, 415, "unsupported_media_type"),
         ({"Accept": "text/html"}, 406, "not_acceptable"),
-        ({"Accept": "application/json;q=0, text/*"}, 406, "not_acceptable"),
+        ({"Accept": "application/json;q=0, image/*"}, 406, "not_acceptable"),
     ],
 )
 def test_headers_that_are_refused(cpu_server, headers, status, code):

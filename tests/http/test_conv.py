@@ -33,6 +33,7 @@ def reference(x, w, pads, stride, dilation, groups):
         ((2, 0, 5), (3, 0, 2), {}, [(0, 0)]),
     ],
 )
+@pytest.mark.judges("conv")
 def test_agrees_with_numpy(server, rng, dtype, order, x_shape, w_shape, fields, pads):
     x, w, bias = (random(rng, dtype, *shape) for shape in (x_shape, w_shape, w_shape[:1]))
     tensors = {name: encode(t, dtype, order) for name, t in {"x": x, "w": w, "bias": bias}.items()}

@@ -22,6 +22,7 @@ SHAPES = [
 
 @pytest.mark.parametrize("order", ["C", "F"])
 @pytest.mark.parametrize("dtype", COMPUTING_TYPES)
+@pytest.mark.judges("gemm")
 def test_agrees_with_matmul(server, backend, rng, dtype, order):
     for a_shape, b_shape in SHAPES:
         a, b = random(rng, dtype, *a_shape), random(rng, dtype, *b_shape)

@@ -104,7 +104,9 @@ def test_every_operation_gives_the_result_of_its_example(server):
     assert set(examples) == set(server.get("/v1/stats")["operations"]) >= {"gemm", "solve", "conv"}
     for op, about in examples.items():
         reply = server.call(op, **about["requestBody"]["content"]["application/json"]["example"])
-        np.testing.assert_allclose(decode(next(iter(reply.values()))), about["x-example-result"])
+        first = next(iter(reply.values()))
+        wanted = decode(first | {"data": about["x-example-result"]})
+        np.testing.assert_allclose(decode(first), wanted, err_msg=op)
 
 
 def test_the_specification_is_valid_and_true(cpu_server):

@@ -9,16 +9,28 @@ from tests.http.data import public_data
 from tests.service import decode
 
 
-def conv_fields(attributes, x, w):
+def window_fields(attributes, x, kernel):
     axes = len(x["shape"]) - 2
     stride = attributes.get("strides", [1] * axes)
     pads = attributes.get("pads", [0] * 2 * axes)
     padding = [[pads[i], pads[axes + i]] for i in range(axes)]
+    if attributes.get("auto_pad") == "SAME_UPPER":
+        padding = "same"
     if attributes.get("auto_pad") == "SAME_LOWER":
-        sizes = zip(x["shape"][2:], w["shape"][2:], stride, strict=True)
+        sizes = zip(x["shape"][2:], kernel, stride, strict=True)
         totals = [max(0, (-(-n // step) - 1) * step + k - n) for n, k, step in sizes]
         padding = [[total - total // 2, total // 2] for total in totals]
-    return {"x": x, "w": w, "stride": stride, "padding": padding}
+    return {"x": x, "stride": stride, "padding": padding, "dilation": attributes.get("dilations")}
+
+
+def conv_fields(attributes, x, w):
+    return window_fields(attributes, x, w["shape"][2:]) | {"w": w}
+
+
+def pool_fields(attributes, x):
+    flags = {name: bool(attributes.get(name)) for name in ["ceil_mode", "count_include_pad"]}
+    kernel = attributes["kernel_shape"]
+    return window_fields(attributes, x, kernel) | flags | {"kernel": kernel}
 
 
 def gemm_fields(attributes, a, b, c=None):
@@ -39,6 +51,10 @@ def gemm_fields(attributes, a, b, c=None):
         ("Conv", "conv", conv_fields, 6),
         ("Gemm", "gemm", gemm_fields, 11),
         ("MatMul", "gemm", gemm_fields, 7),
+        ("AveragePool", "avg_pool", pool_fields, 19),
+        ("MaxPool", "max_pool", pool_fields, 15),
+        ("Softmax", "softmax", lambda attributes, x: {"x": x, "axis": attributes.get("axis")}, 7),
+        ("Det", "det", lambda _, a: {"a": a}, 2),
     ],
 )
 def test_conformance(server, onnx_op, op, fields, count):
@@ -50,4 +66,6 @@ def test_conformance(server, onnx_op, op, fields, count):
         [wanted] = case["outputs"].values()
         result = server.result(op, **fields(case["attributes"], *inputs))
         assert (result.dtype, list(result.shape)) == (wanted["dtype"], wanted["shape"]), name
-        np.testing.assert_allclose(result, decode(wanted), rtol=1e-5, atol=1e-6, err_msg=name)
+        # This one's inputs and results are written to four decimals.
+        atol = 1e-4 if name == "averagepool_2d_ceil_last_window_starts_on_pad.json" else 1e-6
+        np.testing.assert_allclose(result, decode(wanted), rtol=1e-5, atol=atol, err_msg=name)

@@ -190,8 +190,8 @@ def test_requests_that_fail_leave_no_file_open(start, files):
 
 def test_a_later_format_stops_the_start_and_is_left_alone(start, files):
     files.mkdir(parents=True)
-    (files / "x.tensor").write_bytes(format_1("float64", (1,), bytes(8), version=2))
-    with pytest.raises(RuntimeError, match=r"default/default/x\.tensor: it has format 2"):
+    (files / "x.tensor").write_bytes(format_1("float64", (1,), bytes(8), version=3))
+    with pytest.raises(RuntimeError, match=r"default/default/x\.tensor: it has format 3"):
         start()
     assert names_in(files) == ["x.tensor"]
 

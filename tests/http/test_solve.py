@@ -44,6 +44,7 @@ def test_the_first_call(server, backend):
         ((3, 3), (0, 3, 1), (0, 3, 1)),
     ],
 )
+@pytest.mark.judges("solve")
 def test_shapes_and_types(server, rng, dtype, order, a_shape, b_shape, x_shape):
     a, b = random(rng, dtype, *a_shape), random(rng, dtype, *b_shape)
     reply = server.call("solve", a=encode(a, dtype, order), b=encode(b, dtype, order), order=order)

@@ -132,7 +132,7 @@ Test(base64, streams_survive_any_cuts_and_buffer_ends)
         OK(base64_decode_end(&decoder));
         cr_assert_eq(rope.size, BYTES);
 
-        struct base64_encoder encoder = base64_encoder(&rope);
+        struct base64_encoder encoder = base64_encoder(rope_begin(&rope));
 
         for (int64_t at = 0, cut; at < TEXT; at += cut) {
             cut = min_i64(TEXT - at, 1 + random_below(longest_cuts[i]));

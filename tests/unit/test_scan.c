@@ -112,6 +112,7 @@ Test(scan, the_result_is_the_same_wherever_the_body_is_cut)
                     !strcmp(scanned_big_integer(big), "18446744073709551615") &&
                     !strcmp(s, "\"data\":\\u0000") && strlen(kept) == 300 && !strcmp(data, "short"),
                 "a value changed at cut %ld", (long)cut);
+        json_decref(root);
         end(&scanner);
     }
     free(body);
@@ -141,12 +142,12 @@ Test(scan, syntax_errors_count_the_bytes_of_the_body)
 Test(scan, nodes_are_charged_before_jansson_makes_them)
 {
     struct scanner scanner = begin();
-    json_t *root;
+    json_t *root = NULL;
 
     OK(scanner_feed(&scanner, "[", 1));
     for (int i = 0; i < 400000; i++)
         OK(scanner_feed(&scanner, "{},", 3));
     cr_assert_eq(scan(&scanner, "0]", 0, 2, &root), STATUS_TOO_LARGE);
-    cr_assert_null(scanner.root);
+    cr_assert_null(root);
     end(&scanner);
 }

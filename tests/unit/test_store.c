@@ -97,7 +97,7 @@ static enum status get(int device, double seconds, uint8_t *out)
 
     job->device = device;
     call_init(&call, &op_slice);
-    call.param[0].text = ":";
+    *rig_param(&call, "slice") = (struct param_value){true, .text = ":"};
     job_add_output(
         job, "result",
         job_add_step(job, &call, (int[]){job_add_reference(job, "x"), NO_SLOT, NO_SLOT}));

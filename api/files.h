@@ -1,0 +1,33 @@
+/*
+ * Tensors in the files that people have: NumPy's .npy and Matrix Market. A file is read from a rope
+ * that holds all of it, and the tensor's bytes are in one of the job's ropes afterwards. No state.
+ */
+#pragma once
+
+#include "api/input.h"
+#include "api/reply.h"
+
+enum file_kind { FILE_NONE, FILE_NPY, FILE_MATRIX_MARKET };
+
+enum { FILE_HEAD_BYTES = 64 };
+
+/* Tells a file by that many first bytes, or all of a shorter one. Fails for kinds that are not read. */
+enum status file_identify(const char *head, int64_t size, enum file_kind *kind);
+
+enum status file_read(struct job *job, enum file_kind kind, struct rope *file, struct input *input);
+
+enum status npy_read(struct job *job, struct rope *file, struct input *input);
+enum status matrix_market_read(struct job *job, const struct rope *file, struct input *input);
+
+/* Each fails with STATUS_NOT_ACCEPTABLE if the format cannot hold the tensor. */
+enum status npy_check(const struct tensor *tensor);
+enum status matrix_market_check(const struct tensor *tensor);
+
+enum status npy_write(struct reply *reply, const struct tensor *tensor, enum order order,
+                      const struct rope *bytes);
+
+/* A dense tensor's bytes must be column-major. */
+void matrix_market_write(FILE *out, const struct tensor *tensor, const struct rope *bytes);
+
+/* The most that this writes besides its first two lines. */
+int64_t matrix_market_bytes(const struct tensor *tensor);

@@ -1,0 +1,34 @@
+/*
+ * Splits multipart/form-data into its parts as it arrives, cut anywhere. Each part's bytes go into
+ * one of the job's ropes. One thread at a time.
+ */
+#pragma once
+
+#include "engine/job.h"
+
+enum { LONGEST_BOUNDARY = 200, LONGEST_PART_NAME = 128, MAX_PARTS = 1024 };
+
+struct form_part {
+    char name[LONGEST_PART_NAME + 1];
+    struct rope *bytes;
+    struct form_part *next;
+};
+
+struct multipart {
+    struct job *job;
+    enum { IN_CONTENT, IN_HEADERS, AFTER_END } state;
+    char delimiter[LONGEST_BOUNDARY + 5];
+    int64_t length, matched; /* of the delimiter */
+    char headers[8192];
+    int64_t headers_size;
+    struct form_part *first, *last;
+    int count;
+};
+
+/* Lasts as long as the job. */
+enum status multipart_new(struct job *job, const char *content_type, struct multipart **made);
+
+enum status multipart_feed(struct multipart *multipart, const char *data, int64_t size);
+
+/* Fails unless the closing delimiter has come. */
+enum status multipart_finish(const struct multipart *multipart);

@@ -1,0 +1,26 @@
+/*
+ * Turns entries in any order into the one form that a sparse matrix has inside (see `struct csr`):
+ * sorted, with duplicates summed. Runs on the request's thread, in memory charged to its job.
+ */
+#pragma once
+
+#include "api/input.h"
+
+/* What an entry off the diagonal also stands for, at the transposed place. */
+enum mirror { MIRROR_NOTHING, MIRROR_SAME, MIRROR_NEGATED, MIRROR_CONJUGATED };
+
+/* The caller fills the three arrays, with indices that it has checked to be in range. */
+struct entries {
+    struct tensor matrix; /* its type and shape */
+    int64_t count;
+    enum mirror mirror;
+    int64_t *rows, *columns;
+    char *values;
+};
+
+enum status entries_allocate(struct job *job, struct entries *entries);
+
+/* Describes the matrix in `input`, and appends its bytes to that one's empty rope. */
+enum status entries_compress(struct job *job, const struct entries *entries, struct input *input);
+
+struct scalar mirrored(enum mirror mirror, struct scalar value);

@@ -1,0 +1,93 @@
+/*
+ * Formulas say what one element of a result is, in C that is also CUDA C++, so that both backends
+ * compile the same arithmetic and each supplies only the loops. They work in double precision and
+ * round once, on storing. This file has what they share. No state.
+ */
+#pragma once
+
+#include "core/primitives.h"
+
+#include <math.h>
+
+#ifndef FORMULA
+#define FORMULA static inline
+#endif
+
+/* Each backend defines these, as dtype_load and dtype_store. `offset` is in elements. */
+FORMULA struct scalar element_load(const struct tensor *t, int64_t offset);
+FORMULA void element_store(const struct tensor *t, int64_t offset, struct scalar value);
+
+struct offsets {
+    int64_t of[WALK_OPERANDS];
+};
+
+FORMULA struct offsets walk_offsets(const struct walk *walk, int64_t index)
+{
+    struct offsets offsets = {{0, 0, 0}};
+
+    for (int axis = walk->rank - 1; axis >= 0; axis--) {
+        int64_t rest = axis ? index / walk->shape[axis] : 0;
+        int64_t position = index - rest * walk->shape[axis];
+
+        for (int i = 0; i < WALK_OPERANDS; i++)
+            offsets.of[i] += position * walk->stride[i][axis];
+        index = rest;
+    }
+    return offsets;
+}
+
+FORMULA struct scalar scalar_of(double re, double im)
+{
+    struct scalar value = {re, im};
+
+    return value;
+}
+
+FORMULA double scalar_abs(struct scalar x)
+{
+    return x.im == 0 ? fabs(x.re) : hypot(x.re, x.im);
+}
+
+FORMULA struct scalar scalar_conj(struct scalar x)
+{
+    return scalar_of(x.re, -x.im);
+}
+
+FORMULA struct scalar scalar_add(struct scalar a, struct scalar b)
+{
+    return scalar_of(a.re + b.re, a.im + b.im);
+}
+
+FORMULA struct scalar scalar_subtract(struct scalar a, struct scalar b)
+{
+    return scalar_of(a.re - b.re, a.im - b.im);
+}
+
+FORMULA struct scalar scalar_multiply(struct scalar a, struct scalar b)
+{
+    if (a.im == 0 && b.im == 0) /* so that a real infinity gets no NaN beside it */
+        return scalar_of(a.re * b.re, 0);
+    return scalar_of(a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re);
+}
+
+/* Smith's method, which never squares the divisor. */
+FORMULA struct scalar scalar_divide(struct scalar a, struct scalar b)
+{
+    if (b.im == 0)
+        return scalar_of(a.re / b.re, a.im / b.re);
+    if (fabs(b.re) < fabs(b.im)) {
+        a = scalar_of(a.im, -a.re);
+        b = scalar_of(b.im, -b.re);
+    }
+
+    double ratio = b.im / b.re;
+    double divisor = b.re + b.im * ratio;
+
+    return scalar_of((a.re + a.im * ratio) / divisor, (a.im - a.re * ratio) / divisor);
+}
+
+/* 0 where the divisor is. */
+FORMULA struct scalar scalar_divide_or_zero(struct scalar a, struct scalar b)
+{
+    return b.re == 0 && b.im == 0 ? b : scalar_divide(a, b);
+}

@@ -1,0 +1,153 @@
+/* The element-wise functions. See formula.h. */
+#pragma once
+
+#include "core/formula.h"
+
+FORMULA struct scalar complex_exp(struct scalar x)
+{
+    if (x.im == 0)
+        return scalar_of(exp(x.re), x.im);
+
+    /* In halves, since the modulus may overflow where its parts do not. */
+    double half = exp(x.re / 2);
+
+    return half == 0 ? scalar_of(0, 0)
+                     : scalar_of(half * cos(x.im) * half, half * sin(x.im) * half);
+}
+
+FORMULA struct scalar complex_log(struct scalar x)
+{
+    double large = fmax(fabs(x.re), fabs(x.im)), small = fmin(fabs(x.re), fabs(x.im));
+    double size = log(scalar_abs(x));
+
+    if (large > 0 && isfinite(x.re) && isfinite(x.im))
+        size = log(large) + log1p(small / large * (small / large)) / 2;
+    return scalar_of(size, atan2(x.im, x.re));
+}
+
+FORMULA struct scalar complex_sqrt(struct scalar x)
+{
+    if (isinf(x.im) || (x.re == 0 && x.im == 0))
+        return scalar_of(fabs(x.im), x.im);
+
+    /* A power of 4 moves the sum away from both ends of the range. */
+    double shrink = scalar_abs(x) > 1 ? 0x1p-30 : 0x1p30;
+    double re = x.re * shrink * shrink, im = x.im * shrink * shrink;
+    double root = sqrt((fabs(re) + hypot(re, im)) / 2) / shrink;
+
+    return x.re >= 0 ? scalar_of(root, x.im / (2 * root))
+                     : scalar_of(fabs(x.im) / (2 * root), copysign(root, x.im));
+}
+
+/* Kahan's form, which does not cancel near the poles. */
+FORMULA struct scalar complex_tanh(struct scalar x)
+{
+    if (fabs(x.re) > 22)
+        return scalar_of(copysign(1.0, x.re), 2 * sin(2 * x.im) * exp(-2 * fabs(x.re)));
+
+    double t = tan(x.im), s = sinh(x.re);
+    double divisor = 1 + (1 + t * t) * s * s;
+
+    return scalar_of((1 + t * t) * cosh(x.re) * s / divisor, t / divisor);
+}
+
+FORMULA struct scalar complex_pow(struct scalar base, struct scalar exponent)
+{
+    struct scalar result = {1, 0};
+
+    if (exponent.im != 0 || fabs(exponent.re) >= 100 || exponent.re != rint(exponent.re))
+        return base.re == 0 && base.im == 0 && exponent.re > 0
+                   ? scalar_of(0, 0)
+                   : complex_exp(scalar_multiply(exponent, complex_log(base)));
+    for (int left = (int)fabs(exponent.re); left > 0; left /= 2) {
+        if (left % 2)
+            result = scalar_multiply(result, base);
+        base = scalar_multiply(base, base);
+    }
+    return exponent.re < 0 ? scalar_divide(scalar_of(1, 0), result) : result;
+}
+
+FORMULA struct scalar sigmoid(struct scalar x)
+{
+    struct scalar small = complex_exp(x.re < 0 ? x : scalar_of(-x.re, -x.im));
+
+    return scalar_divide(x.re < 0 ? small : scalar_of(1, 0), scalar_of(1 + small.re, small.im));
+}
+
+FORMULA double unit_scale(double size)
+{
+    return size > 0 ? ldexp(1.0, -ilogb(fmax(0x1p-1000, fmin(size, 0x1p1000)))) : 1;
+}
+
+/* The functions that read nothing of the output. */
+FORMULA struct scalar map_value(const struct map *map, struct scalar a, struct scalar b)
+{
+    switch (map->function) {
+    case MAP_ADD:
+        return scalar_add(a, b);
+    case MAP_SUBTRACT:
+        return scalar_subtract(a, b);
+    case MAP_MULTIPLY:
+        return scalar_multiply(a, b);
+    case MAP_DIVIDE:
+        return scalar_divide(a, b);
+    case MAP_POW:
+        return map->is_complex ? complex_pow(a, b) : scalar_of(pow(a.re, b.re), 0);
+    case MAP_MAXIMUM:
+        return a.re > b.re || isnan(a.re) ? a : b;
+    case MAP_MINIMUM:
+        return a.re < b.re || isnan(a.re) ? a : b;
+    case MAP_NEGATIVE:
+        return scalar_of(-a.re, -a.im);
+    case MAP_ABS:
+        return scalar_of(scalar_abs(a), 0);
+    case MAP_SQRT:
+        return map->is_complex ? complex_sqrt(a) : scalar_of(sqrt(a.re), 0);
+    case MAP_EXP:
+        return complex_exp(a);
+    case MAP_LOG:
+        return map->is_complex ? complex_log(a) : scalar_of(log(a.re), 0);
+    case MAP_TANH:
+        return map->is_complex ? complex_tanh(a) : scalar_of(tanh(a.re), 0);
+    case MAP_SIGMOID:
+        return sigmoid(a);
+    case MAP_RELU:
+        return a.re <= 0 ? scalar_of(0, 0) : a;
+    case MAP_CONJ:
+        return scalar_conj(a);
+    case MAP_REAL:
+        return scalar_of(a.re, 0);
+    case MAP_IMAG:
+        return scalar_of(a.im, 0);
+    case MAP_EXP_DIFFERENCE:
+        return scalar_of(exp(a.re - b.re), 0);
+    case MAP_UNIT_SCALE:
+        return scalar_of(unit_scale(a.re), 0);
+    case MAP_INVERT_ABOVE:
+        return scalar_of(a.re > b.re ? 1 / a.re : 0, 0);
+    default: /* MAP_DIVIDE_UNLESS_ZERO */
+        return b.re == 0 && b.im == 0 ? a : scalar_divide(a, b);
+    }
+}
+
+FORMULA void map_element(const struct map *map, struct offsets at)
+{
+    struct scalar a = element_load(&map->a, at.of[1]);
+    struct scalar b = map->b.data ? element_load(&map->b, at.of[2]) : a;
+    struct scalar value;
+
+    if (map->function < MAP_FIRST_UPDATE) {
+        element_store(&map->out, at.of[0], map_value(map, a, b));
+        return;
+    }
+    value = element_load(&map->out, at.of[0]);
+    if (map->function == MAP_ADD_PRODUCT)
+        value = scalar_add(value, scalar_multiply(a, b));
+    else if (map->function == MAP_SUBTRACT_PRODUCT)
+        value = scalar_subtract(value, scalar_multiply(a, b));
+    else if (map->function == MAP_SCALE_AND_ADD)
+        value = scalar_add(scalar_multiply(value, a), b);
+    else if (a.re != 0) /* MAP_COPY_WHERE */
+        value = b;
+    element_store(&map->out, at.of[0], value);
+}

@@ -1,0 +1,183 @@
+/* The loops round the formulas that the backends share. */
+#include "core/formula_cells.h"
+#include "core/formula_fold.h"
+#include "core/formula_krylov.h"
+#include "core/formula_map.h"
+#include "core/formula_slide.h"
+#include "core/util.h"
+#include "cpu/primitives.h"
+
+/* Sums are pairwise above runs of this length, as NumPy's are. */
+enum { RUN = 32 };
+
+FORMULA struct scalar element_load(const struct tensor *t, int64_t offset)
+{
+    if (t->dtype == DTYPE_FLOAT64)
+        return scalar_of(((const double *)t->data)[offset], 0);
+    if (t->dtype == DTYPE_FLOAT32)
+        return scalar_of(((const float *)t->data)[offset], 0);
+    return dtype_load(t->dtype, tensor_at(t, offset));
+}
+
+FORMULA void element_store(const struct tensor *t, int64_t offset, struct scalar value)
+{
+    if (t->dtype == DTYPE_FLOAT64)
+        ((double *)t->data)[offset] = value.re;
+    else if (t->dtype == DTYPE_FLOAT32)
+        ((float *)t->data)[offset] = (float)value.re;
+    else
+        dtype_store(t->dtype, tensor_at(t, offset), value);
+}
+
+enum status cpu_map(struct ctx *ctx, const struct map *map)
+{
+    struct walk outer = map->walk;
+    struct walk_axis inner = walk_take(&outer, outer.rank - 1);
+
+    (void)ctx;
+    for (int64_t line = 0; line < outer.count; line++) {
+        struct offsets at = walk_offsets(&outer, line);
+
+        for (int64_t i = 0; i < inner.length; i++) {
+            map_element(map, at);
+            for (int operand = 0; operand < WALK_OPERANDS; operand++)
+                at.of[operand] += inner.stride[operand];
+        }
+    }
+    return STATUS_OK;
+}
+
+static struct partial fold_range(const struct fold *fold, struct offsets base, int64_t first,
+                                 int64_t count)
+{
+    struct partial all = fold_nothing(fold->kind);
+
+    if (count > RUN)
+        return fold_merge(fold->kind, fold_range(fold, base, first, count / 2),
+                          fold_range(fold, base, first + count / 2, count - count / 2));
+    for (int64_t i = first; i < first + count; i++)
+        all = fold_merge(fold->kind, all,
+                         fold_element(fold, base, walk_offsets(&fold->folded, i), i));
+    return all;
+}
+
+enum status cpu_fold(struct ctx *ctx, const struct fold *fold)
+{
+    (void)ctx;
+    for (int64_t i = 0; i < fold->kept.count; i++) {
+        struct offsets base = walk_offsets(&fold->kept, i);
+
+        fold_finish(fold, base, fold_range(fold, base, 0, fold->folded.count));
+    }
+    return STATUS_OK;
+}
+
+/* The indices of a row's best so far, with the last of them in topk's order at the root. */
+struct heap {
+    const struct topk *topk;
+    int64_t row_start;
+    int64_t *indices;
+};
+
+static bool precedes(const struct heap *heap, int64_t i, int64_t j)
+{
+    const struct tensor *x = &heap->topk->x;
+
+    return topk_precedes(heap->topk->largest, element_load(x, heap->row_start + i).re, i,
+                         element_load(x, heap->row_start + j).re, j);
+}
+
+static void sift_down(const struct heap *heap, int64_t size, int64_t hole, int64_t index)
+{
+    for (int64_t child; (child = 2 * hole + 1) < size; hole = child) {
+        child += child + 1 < size && precedes(heap, heap->indices[child], heap->indices[child + 1]);
+        if (!precedes(heap, index, heap->indices[child]))
+            break;
+        heap->indices[hole] = heap->indices[child];
+    }
+    heap->indices[hole] = index;
+}
+
+enum status cpu_topk(struct ctx *ctx, const struct topk *topk)
+{
+    int64_t n = topk->x.shape[1], k = topk->values.shape[1];
+
+    for (int64_t row = 0; row < topk->x.shape[0]; row++) {
+        struct heap heap = {topk, row * n, tensor_at(&topk->indices, row * k)};
+
+        TRY(ctx_check(ctx));
+        for (int64_t i = k - 1; i >= 0; i--)
+            sift_down(&heap, k, i, i);
+        for (int64_t i = k; i < n; i++)
+            if (precedes(&heap, i, heap.indices[0]))
+                sift_down(&heap, k, 0, i);
+        for (int64_t size = k - 1; size >= 0; size--) {
+            int64_t last = heap.indices[0];
+
+            sift_down(&heap, size, 0, heap.indices[size]);
+            heap.indices[size] = last;
+            element_store(&topk->values, row * k + size, element_load(&topk->x, row * n + last));
+        }
+    }
+    return STATUS_OK;
+}
+
+enum status cpu_cells(struct ctx *ctx, const struct cells *cells)
+{
+    (void)ctx;
+    for (int64_t at = 0; at < cells->count; at++)
+        cell_write(cells, at);
+    return STATUS_OK;
+}
+
+enum status cpu_slide(struct ctx *ctx, const struct slide *slide)
+{
+    (void)ctx;
+    for (int64_t at = slide->first; at < slide->first + slide->count; at++)
+        slide_write(slide, at);
+    return STATUS_OK;
+}
+
+enum status cpu_krylov(struct ctx *ctx, const struct krylov *krylov)
+{
+    (void)ctx;
+    for (int64_t i = 0; i < krylov->count; i++)
+        krylov_step(krylov, i);
+    return STATUS_OK;
+}
+
+/* Adds one row's share of the product for a column of x to `sums`, a packed column of y. */
+static void multiply_row(const struct spmm *spmm, int64_t row, int64_t column, struct scalar *sums)
+{
+    const struct csr *a = &spmm->a;
+    const struct tensor *x = &spmm->x;
+
+    for (int64_t entry = a->starts[row]; entry < a->starts[row + 1]; entry++) {
+        int64_t from = spmm->transposed ? row : a->indices[entry];
+        int64_t to = spmm->transposed ? a->indices[entry] : row;
+        struct scalar factor = element_load(x, from * x->stride[0] + column * x->stride[1]);
+
+        sums[to] = scalar_add(sums[to], scalar_multiply(element_load(&a->values, entry), factor));
+    }
+}
+
+enum status cpu_spmm(struct ctx *ctx, struct spmm *spmm)
+{
+    const struct tensor *y = &spmm->y;
+
+    if (!spmm->prepared)
+        TRY(ctx_scratch(ctx, y->shape[0] * (int64_t)sizeof(struct scalar), &spmm->prepared));
+
+    struct scalar *sums = spmm->prepared;
+
+    for (int64_t column = 0; column < y->shape[1]; column++) {
+        TRY(ctx_check(ctx));
+        for (int64_t i = 0; i < y->shape[0]; i++)
+            sums[i] = scalar_of(0, 0);
+        for (int64_t row = 0; row < spmm->a.rows; row++)
+            multiply_row(spmm, row, column, sums);
+        for (int64_t i = 0; i < y->shape[0]; i++)
+            element_store(y, i * y->stride[0] + column * y->stride[1], sums[i]);
+    }
+    return STATUS_OK;
+}

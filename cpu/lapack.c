@@ -1,0 +1,235 @@
+/* The LAPACK routines that need a workspace, which comes from the budget. */
+#include "core/util.h"
+#include "cpu/primitives.h"
+
+#include <inttypes.h>
+#include <lapacke.h>
+#include <math.h>
+
+#define BY_COLUMNS LAPACK_COL_MAJOR
+
+/* One matrix's arguments. Each routine says what it makes of them. */
+struct problem {
+    enum dtype dtype;
+    int m, n, k;
+    bool vectors;
+    void *a, *values, *left, *right;
+    void *work, *real_work, *integer_work;
+    int work_size; /* -1 asks for it, in work[0] */
+};
+
+typedef lapack_int routine(const struct problem *p);
+
+static enum status require_lapack_size(double elements)
+{
+    if (elements <= INT32_MAX)
+        return STATUS_OK;
+    return FAIL(STATUS_TOO_LARGE,
+                "LAPACK would need an array of %.3g elements, and the CPU backend takes at most "
+                "2^31 - 1",
+                elements);
+}
+
+static enum status take_array(struct ctx *ctx, double elements, int64_t size, void **array)
+{
+    TRY(require_lapack_size(elements));
+    return ctx_scratch(ctx, (int64_t)elements * size, array);
+}
+
+/* For complex types `reals` is the length of rwork. */
+static enum status take_workspace(struct ctx *ctx, struct problem *p, routine *run, double reals,
+                                  double integers)
+{
+    _Alignas(DTYPE_MAX_SIZE) char answer[DTYPE_MAX_SIZE] = {0};
+
+    TRY(take_array(ctx, dtype_is_complex(p->dtype) ? reals : 0, sizeof(double), &p->real_work));
+    TRY(take_array(ctx, integers, sizeof(lapack_int), &p->integer_work));
+    p->work = answer;
+    p->work_size = -1;
+
+    lapack_int refused = run(p);
+    /* The size comes as a float, which may have been rounded down. */
+    double size = ceil(dtype_load(p->dtype, answer).re * (1 + 0x1p-20));
+
+    p->work = NULL;
+    if (refused || size < 1)
+        return FAIL(STATUS_INTERNAL, "LAPACK refused to size a workspace");
+    TRY(take_array(ctx, size, dtype_size(p->dtype), &p->work));
+    p->work_size = (int)size;
+    return STATUS_OK;
+}
+
+/* `values` is tau. */
+static lapack_int geqrf(const struct problem *p)
+{
+    switch (p->dtype) {
+    case DTYPE_FLOAT32:
+        return LAPACKE_sgeqrf_work(BY_COLUMNS, p->m, p->n, p->a, p->m, p->values, p->work, p->work_size);
+    case DTYPE_FLOAT64:
+        return LAPACKE_dgeqrf_work(BY_COLUMNS, p->m, p->n, p->a, p->m, p->values, p->work, p->work_size);
+    case DTYPE_COMPLEX64:
+        return LAPACKE_cgeqrf_work(BY_COLUMNS, p->m, p->n, p->a, p->m, p->values, p->work, p->work_size);
+    default:
+        return LAPACKE_zgeqrf_work(BY_COLUMNS, p->m, p->n, p->a, p->m, p->values, p->work, p->work_size);
+    }
+}
+
+static lapack_int orgqr(const struct problem *p)
+{
+    int m = p->m, n = p->n, k = p->k, size = p->work_size;
+
+    switch (p->dtype) {
+    case DTYPE_FLOAT32:
+        return LAPACKE_sorgqr_work(BY_COLUMNS, m, n, k, p->a, m, p->values, p->work, size);
+    case DTYPE_FLOAT64:
+        return LAPACKE_dorgqr_work(BY_COLUMNS, m, n, k, p->a, m, p->values, p->work, size);
+    case DTYPE_COMPLEX64:
+        return LAPACKE_cungqr_work(BY_COLUMNS, m, n, k, p->a, m, p->values, p->work, size);
+    default:
+        return LAPACKE_zungqr_work(BY_COLUMNS, m, n, k, p->a, m, p->values, p->work, size);
+    }
+}
+
+enum status cpu_qr(struct ctx *ctx, const struct tensor *a, const struct tensor *q)
+{
+    int64_t m = a->shape[1], n = a->shape[2], k = min_i64(m, n);
+    struct problem factor = {a->dtype, (int)m, (int)n, (int)k, .a = a->data};
+
+    TRY(require_lapack_size((double)max_i64(m, n)));
+    TRY(take_array(ctx, (double)k, dtype_size(a->dtype), &factor.values));
+    TRY(take_workspace(ctx, &factor, geqrf, 0, 0));
+
+    struct problem expand = factor;
+
+    if (q) {
+        expand.n = (int)q->shape[2];
+        TRY(take_workspace(ctx, &expand, orgqr, 0, 0));
+        TRY(ctx_zero(ctx, q));
+    }
+    for (int64_t i = 0; i < a->shape[0]; i++) {
+        TRY(ctx_check(ctx));
+        factor.a = tensor_at(a, i * a->stride[0]);
+        if (geqrf(&factor) != 0)
+            return FAIL(STATUS_INTERNAL, "LAPACK's geqrf refused its arguments");
+        if (!q)
+            continue;
+        expand.a = tensor_at(q, i * q->stride[0]);
+        cpu_move(expand.a, 1, factor.a, 1, m * k, dtype_size(a->dtype));
+        if (orgqr(&expand) != 0)
+            return FAIL(STATUS_INTERNAL, "LAPACK's orgqr refused its arguments");
+    }
+    return STATUS_OK;
+}
+
+static lapack_int gesdd(const struct problem *p)
+{
+    char job = p->vectors ? 'A' : 'N';
+    int n = p->n;
+
+    switch (p->dtype) {
+    case DTYPE_FLOAT32:
+        return LAPACKE_sgesdd_work(BY_COLUMNS, job, n, n, p->a, n, p->values, p->left, n, p->right, n, p->work, p->work_size, p->integer_work);
+    case DTYPE_FLOAT64:
+        return LAPACKE_dgesdd_work(BY_COLUMNS, job, n, n, p->a, n, p->values, p->left, n, p->right, n, p->work, p->work_size, p->integer_work);
+    case DTYPE_COMPLEX64:
+        return LAPACKE_cgesdd_work(BY_COLUMNS, job, n, n, p->a, n, p->values, p->left, n, p->right, n, p->work, p->work_size, p->real_work, p->integer_work);
+    default:
+        return LAPACKE_zgesdd_work(BY_COLUMNS, job, n, n, p->a, n, p->values, p->left, n, p->right, n, p->work, p->work_size, p->real_work, p->integer_work);
+    }
+}
+
+static int eigh_reals(const struct problem *p)
+{
+    return p->vectors ? 1 + 5 * p->n + 2 * p->n * p->n : p->n;
+}
+
+static lapack_int syevd(const struct problem *p)
+{
+    char job = p->vectors ? 'V' : 'N';
+    int n = p->n, integers = 3 + 5 * n;
+
+    switch (p->dtype) {
+    case DTYPE_FLOAT32:
+        return LAPACKE_ssyevd_work(BY_COLUMNS, job, 'L', n, p->a, n, p->values, p->work, p->work_size, p->integer_work, integers);
+    case DTYPE_FLOAT64:
+        return LAPACKE_dsyevd_work(BY_COLUMNS, job, 'L', n, p->a, n, p->values, p->work, p->work_size, p->integer_work, integers);
+    case DTYPE_COMPLEX64:
+        return LAPACKE_cheevd_work(BY_COLUMNS, job, 'L', n, p->a, n, p->values, p->work, p->work_size, p->real_work, eigh_reals(p), p->integer_work, integers);
+    default:
+        return LAPACKE_zheevd_work(BY_COLUMNS, job, 'L', n, p->a, n, p->values, p->work, p->work_size, p->real_work, eigh_reals(p), p->integer_work, integers);
+    }
+}
+
+/* The real routines give the values' two parts apart, in `left`, and they are joined afterwards. */
+static lapack_int geev(const struct problem *p)
+{
+    int64_t size = dtype_size(p->dtype);
+    void *re = p->left, *im = (char *)p->left + p->n * size;
+    char job = p->vectors ? 'V' : 'N';
+    int n = p->n;
+    lapack_int info;
+
+    switch (p->dtype) {
+    case DTYPE_FLOAT32:
+        info = LAPACKE_sgeev_work(BY_COLUMNS, 'N', job, n, p->a, n, re, im, NULL, 1, p->right, n, p->work, p->work_size);
+        break;
+    case DTYPE_FLOAT64:
+        info = LAPACKE_dgeev_work(BY_COLUMNS, 'N', job, n, p->a, n, re, im, NULL, 1, p->right, n, p->work, p->work_size);
+        break;
+    case DTYPE_COMPLEX64:
+        return LAPACKE_cgeev_work(BY_COLUMNS, 'N', job, n, p->a, n, p->values, NULL, 1, p->right, n, p->work, p->work_size, p->real_work);
+    default:
+        return LAPACKE_zgeev_work(BY_COLUMNS, 'N', job, n, p->a, n, p->values, NULL, 1, p->right, n, p->work, p->work_size, p->real_work);
+    }
+    cpu_move(p->values, 2, re, 1, n, size);
+    cpu_move((char *)p->values + size, 2, im, 1, n, size);
+    return info;
+}
+
+static void aim_at(struct problem *p, const struct spectral *job, int64_t index)
+{
+    p->a = tensor_at(&job->a, index * job->a.stride[0]);
+    p->values = tensor_at(&job->values, index * p->n);
+    if (job->left.data)
+        p->left = tensor_at(&job->left, index * job->left.stride[0]);
+    if (job->right.data)
+        p->right = tensor_at(&job->right, index * job->right.stride[0]);
+}
+
+static enum status decompose(struct ctx *ctx, const struct spectral *job, routine *run,
+                             double reals, double integers)
+{
+    struct problem p = {job->a.dtype, .n = (int)job->a.shape[1], .vectors = job->right.data};
+
+    /* LAPACK works its sizes out in 32 bits too. */
+    TRY(require_lapack_size(p.vectors ? reals : 0));
+    if (run == geev)
+        TRY(take_array(ctx, 2.0 * p.n, dtype_size(p.dtype), &p.left));
+    aim_at(&p, job, 0);
+    TRY(take_workspace(ctx, &p, run, reals, integers));
+    for (int64_t i = 0; i < job->a.shape[0]; i++) {
+        TRY(ctx_check(ctx));
+        aim_at(&p, job, i);
+        ((int32_t *)job->info.data)[i] = run(&p);
+    }
+    return STATUS_OK;
+}
+
+enum status cpu_svd(struct ctx *ctx, const struct spectral *svd)
+{
+    double n = (double)svd->a.shape[1];
+
+    return decompose(ctx, svd, gesdd, 7 * n + (svd->right.data ? 5 * n * n : 0), 8 * n);
+}
+
+enum status cpu_eigh(struct ctx *ctx, const struct spectral *eigh)
+{
+    double n = (double)eigh->a.shape[1];
+
+    return decompose(ctx, eigh, syevd, 1 + 5 * n + (eigh->right.data ? 2 * n * n : 0), 3 + 5 * n);
+}
+
+enum status cpu_eig(struct ctx *ctx, const struct spectral *eig)
+{
+    return decompose(ctx, eig, geev, 2 * (double)eig->a.shape[1], 0);
+}

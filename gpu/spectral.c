@@ -1,0 +1,207 @@
+/*
+ * Singular values and eigenvalues on cuSOLVER. Many small matrices go to its batched Jacobi
+ * methods, and any on which those fail to the routines that take one matrix.
+ */
+#include "core/util.h"
+#include "gpu/internal.h"
+
+#include <inttypes.h>
+
+enum { LARGEST_FOR_JACOBI = 32, JACOBI_CHUNK = 32768 };
+
+/* Matrices from some index on, as cuSOLVER takes them. */
+struct problem {
+    struct gpu_context *gpu;
+    enum dtype dtype;
+    cudaDataType type, values_type;
+    cusolverEigMode_t mode;
+    int n, count;
+    void *a, *values, *left, *right;
+    int *info;
+};
+
+/* Until `work` is allocated, these only set its size. */
+typedef cusolverStatus_t routine(const struct problem *p, struct workspace *work);
+
+static struct problem problem_at(struct ctx *ctx, const struct spectral *job, int64_t index)
+{
+    int64_t n = job->a.shape[1];
+
+    return (struct problem){
+        .gpu = gpu_of(ctx),
+        .dtype = job->a.dtype,
+        .type = gpu_data_type(job->a.dtype),
+        .values_type = gpu_data_type(job->values.dtype),
+        .mode = job->right.data ? CUSOLVER_EIG_MODE_VECTOR : CUSOLVER_EIG_MODE_NOVECTOR,
+        .n = (int)n,
+        .count = (int)min_i64(JACOBI_CHUNK, job->a.shape[0] - index),
+        .a = tensor_at(&job->a, index * n * n),
+        .values = tensor_at(&job->values, index * n),
+        .left = job->left.data ? tensor_at(&job->left, index * n * n) : NULL,
+        .right = job->right.data ? tensor_at(&job->right, index * n * n) : NULL,
+        .info = tensor_at(&job->info, index),
+    };
+}
+
+static cusolverStatus_t gesvd(const struct problem *p, struct workspace *work)
+{
+    signed char job = p->right ? 'A' : 'N';
+    int n = p->n;
+
+    if (!work->allocated)
+        return cusolverDnXgesvd_bufferSize(p->gpu->solver, p->gpu->solver_params, job, job, n, n, p->type, p->a, n, p->values_type, p->values, p->type, p->left, n, p->type, p->right, n, p->type, &work->device_bytes, &work->host_bytes);
+    return cusolverDnXgesvd(p->gpu->solver, p->gpu->solver_params, job, job, n, n, p->type, p->a, n, p->values_type, p->values, p->type, p->left, n, p->type, p->right, n, p->type, work->device, work->device_bytes, work->host, work->host_bytes, p->info);
+}
+
+static cusolverStatus_t syevd(const struct problem *p, struct workspace *work)
+{
+    if (!work->allocated)
+        return cusolverDnXsyevd_bufferSize(p->gpu->solver, p->gpu->solver_params, p->mode, CUBLAS_FILL_MODE_LOWER, p->n, p->type, p->a, p->n, p->values_type, p->values, p->type, &work->device_bytes, &work->host_bytes);
+    return cusolverDnXsyevd(p->gpu->solver, p->gpu->solver_params, p->mode, CUBLAS_FILL_MODE_LOWER, p->n, p->type, p->a, p->n, p->values_type, p->values, p->type, work->device, work->device_bytes, work->host, work->host_bytes, p->info);
+}
+
+static cusolverStatus_t geev(const struct problem *p, struct workspace *work)
+{
+    int n = p->n;
+
+    if (!work->allocated)
+        return cusolverDnXgeev_bufferSize(p->gpu->solver, p->gpu->solver_params, CUSOLVER_EIG_MODE_NOVECTOR, p->mode, n, p->type, p->a, n, p->values_type, p->values, p->type, NULL, n, p->type, p->right, n, p->type, &work->device_bytes, &work->host_bytes);
+    return cusolverDnXgeev(p->gpu->solver, p->gpu->solver_params, CUSOLVER_EIG_MODE_NOVECTOR, p->mode, n, p->type, p->a, n, p->values_type, p->values, p->type, NULL, n, p->type, p->right, n, p->type, work->device, work->device_bytes, work->host, work->host_bytes, p->info);
+}
+
+/* It gives v rather than vᴴ. */
+static cusolverStatus_t gesvdj(const struct problem *p, void *work, int *size)
+{
+    cusolverDnHandle_t solver = p->gpu->solver;
+    gesvdjInfo_t how = p->gpu->svd_jacobi;
+    void *a = p->a, *s = p->values, *u = p->left, *v = p->right;
+    int n = p->n;
+
+    switch (p->dtype) {
+    case DTYPE_FLOAT32:
+        return work ? cusolverDnSgesvdjBatched(solver, p->mode, n, n, a, n, s, u, n, v, n, work, *size, p->info, how, p->count)
+                    : cusolverDnSgesvdjBatched_bufferSize(solver, p->mode, n, n, a, n, s, u, n, v, n, size, how, p->count);
+    case DTYPE_FLOAT64:
+        return work ? cusolverDnDgesvdjBatched(solver, p->mode, n, n, a, n, s, u, n, v, n, work, *size, p->info, how, p->count)
+                    : cusolverDnDgesvdjBatched_bufferSize(solver, p->mode, n, n, a, n, s, u, n, v, n, size, how, p->count);
+    case DTYPE_COMPLEX64:
+        return work ? cusolverDnCgesvdjBatched(solver, p->mode, n, n, a, n, s, u, n, v, n, work, *size, p->info, how, p->count)
+                    : cusolverDnCgesvdjBatched_bufferSize(solver, p->mode, n, n, a, n, s, u, n, v, n, size, how, p->count);
+    default:
+        return work ? cusolverDnZgesvdjBatched(solver, p->mode, n, n, a, n, s, u, n, v, n, work, *size, p->info, how, p->count)
+                    : cusolverDnZgesvdjBatched_bufferSize(solver, p->mode, n, n, a, n, s, u, n, v, n, size, how, p->count);
+    }
+}
+
+static cusolverStatus_t syevj(const struct problem *p, void *work, int *size)
+{
+    cusolverDnHandle_t solver = p->gpu->solver;
+    syevjInfo_t how = p->gpu->eigh_jacobi;
+    cublasFillMode_t lower = CUBLAS_FILL_MODE_LOWER;
+    void *a = p->a, *w = p->values;
+    int n = p->n;
+
+    switch (p->dtype) {
+    case DTYPE_FLOAT32:
+        return work ? cusolverDnSsyevjBatched(solver, p->mode, lower, n, a, n, w, work, *size, p->info, how, p->count)
+                    : cusolverDnSsyevjBatched_bufferSize(solver, p->mode, lower, n, a, n, w, size, how, p->count);
+    case DTYPE_FLOAT64:
+        return work ? cusolverDnDsyevjBatched(solver, p->mode, lower, n, a, n, w, work, *size, p->info, how, p->count)
+                    : cusolverDnDsyevjBatched_bufferSize(solver, p->mode, lower, n, a, n, w, size, how, p->count);
+    case DTYPE_COMPLEX64:
+        return work ? cusolverDnCheevjBatched(solver, p->mode, lower, n, a, n, w, work, *size, p->info, how, p->count)
+                    : cusolverDnCheevjBatched_bufferSize(solver, p->mode, lower, n, a, n, w, size, how, p->count);
+    default:
+        return work ? cusolverDnZheevjBatched(solver, p->mode, lower, n, a, n, w, work, *size, p->info, how, p->count)
+                    : cusolverDnZheevjBatched_bufferSize(solver, p->mode, lower, n, a, n, w, size, how, p->count);
+    }
+}
+
+/* Runs on every matrix, or on those whose entry in `failures` is nonzero. */
+static enum status solve_each(struct ctx *ctx, const struct spectral *job, routine *run,
+                              const int32_t *failures)
+{
+    struct problem p = problem_at(ctx, job, 0);
+    struct workspace work = {0};
+
+    if (run(&p, &work) != CUSOLVER_STATUS_SUCCESS)
+        return FAIL(STATUS_TOO_LARGE, "cuSOLVER cannot decompose a matrix of %d rows", p.n);
+    TRY(workspace_allocate(ctx, &work));
+    for (int64_t i = 0; i < job->a.shape[0]; i++) {
+        if (failures && !failures[i])
+            continue;
+        p = problem_at(ctx, job, i);
+        TRY(ctx_check(ctx));
+        TRY(solver_status(run(&p, &work), "decomposing a matrix"));
+    }
+    return STATUS_OK;
+}
+
+static enum status solve_by_jacobi(struct ctx *ctx, const struct spectral *job, bool singular,
+                                   cusolverEigMode_t mode)
+{
+    for (int64_t first = 0; first < job->a.shape[0]; first += JACOBI_CHUNK) {
+        struct problem p = problem_at(ctx, job, first);
+        struct cleanup before = ctx->scratch;
+        void *work;
+        int size;
+
+        p.mode = mode;
+        TRY(solver_status((singular ? gesvdj : syevj)(&p, NULL, &size), "sizing a batch"));
+        TRY(ctx_scratch(ctx, max_i64(size, 1) * dtype_size(p.dtype), &work));
+        TRY(solver_status((singular ? gesvdj : syevj)(&p, work, &size), "decomposing a batch"));
+        TRY(ctx_rewind(ctx, before));
+    }
+    return STATUS_OK;
+}
+
+/* Jacobi works on a copy, which leaves the matrices for a second try. */
+static enum status solve_many(struct ctx *ctx, const struct spectral *job, bool singular)
+{
+    const struct tensor *a = &job->a;
+    struct spectral copy = *job;
+    int64_t failed;
+    void *failures;
+
+    TRY(ctx_matrices(ctx, &copy.a, a->dtype, a->shape[0], a->shape[1], a->shape[2]));
+    TRY(ctx_copy(ctx, &copy.a, a, false));
+    if (singular && !job->left.data)
+        TRY(ctx_matrices(ctx, &copy.left, a->dtype, a->shape[0], a->shape[1], a->shape[2]));
+    if (singular)
+        TRY(ctx_matrices(ctx, &copy.right, a->dtype, a->shape[0], a->shape[1], a->shape[2]));
+    TRY(solve_by_jacobi(ctx, &copy, singular, problem_at(ctx, job, 0).mode));
+    if (singular && job->right.data) {
+        struct tensor transposed = tensor_transposed(&copy.right);
+
+        TRY(ctx_copy(ctx, &job->right, &transposed, true));
+    }
+    TRY(ctx->backend->find(ctx, &job->info, PART_ALL, IS_NONZERO, &failed));
+    if (failed < 0)
+        return !singular && job->right.data ? ctx_copy(ctx, a, &copy.a, false) : STATUS_OK;
+    if (!singular) /* its vectors share their place with the matrices, so all start again */
+        return solve_each(ctx, job, syevd, NULL);
+    TRY(ctx_host_scratch(ctx, tensor_bytes(&job->info), &failures));
+    TRY(ctx_fetch(ctx, failures, &job->info));
+    return solve_each(ctx, job, gesvd, failures);
+}
+
+static bool suits_jacobi(const struct tensor *stack)
+{
+    return gpu_prefers_batched(stack) && stack->shape[1] <= LARGEST_FOR_JACOBI;
+}
+
+enum status gpu_svd(struct ctx *ctx, const struct spectral *svd)
+{
+    return suits_jacobi(&svd->a) ? solve_many(ctx, svd, true) : solve_each(ctx, svd, gesvd, NULL);
+}
+
+enum status gpu_eigh(struct ctx *ctx, const struct spectral *eigh)
+{
+    return suits_jacobi(&eigh->a) ? solve_many(ctx, eigh, false)
+                                  : solve_each(ctx, eigh, syevd, NULL);
+}
+
+enum status gpu_eig(struct ctx *ctx, const struct spectral *eig)
+{
+    return solve_each(ctx, eig, geev, NULL);
+}

@@ -1,0 +1,20 @@
+/* Makes the shared formulas device code. Include it before any of them. */
+#pragma once
+
+#include "kernels/common.cuh"
+
+#define FORMULA __device__ inline
+
+#include "core/formula.h"
+
+FORMULA scalar element_load(const tensor *t, int64_t offset)
+{
+    double2 value = load({t->dtype, t->data}, offset);
+
+    return {value.x, value.y};
+}
+
+FORMULA void element_store(const tensor *t, int64_t offset, scalar value)
+{
+    store({t->dtype, t->data}, offset, {value.re, value.im});
+}

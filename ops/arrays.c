@@ -1,0 +1,138 @@
+#include "ops/arrays.h"
+
+#include <string.h>
+
+enum status array_map(struct ctx *ctx, enum map_function function, const struct tensor *out,
+                      const struct tensor *a, const struct tensor *b)
+{
+    struct map map = {function, dtype_is_complex(out->dtype), *out, .a = *a};
+
+    if (tensor_count(out) == 0)
+        return STATUS_OK;
+    if (b)
+        map.b = *b;
+    if (!tensor_broadcast(&map.a, out->rank, out->shape) ||
+        !tensor_broadcast(&map.b, out->rank, out->shape))
+        return FAIL(STATUS_INTERNAL, "an operand does not broadcast to its result");
+    map.walk = walk_by_memory(&map.out, &map.a, &map.b);
+    return ctx->backend->map(ctx, &map);
+}
+
+/* The axes of `t` that are in a set. */
+static struct tensor only_axes(const struct tensor *t, unsigned axes)
+{
+    struct tensor view = {.dtype = t->dtype};
+
+    for (int axis = 0; axis < t->rank; axis++)
+        if (axes & axis_bit(axis)) {
+            view.shape[view.rank] = t->shape[axis];
+            view.stride[view.rank++] = t->stride[axis];
+        }
+    return view;
+}
+
+enum status array_fold_with(struct ctx *ctx, struct fold fold, unsigned axes)
+{
+    if (tensor_count(&fold.out) == 0)
+        return STATUS_OK;
+    if (!tensor_broadcast_pair(&fold.x, &fold.y, 0))
+        return FAIL(STATUS_INTERNAL, "the operands of a reduction do not broadcast");
+
+    struct tensor x = only_axes(&fold.x, ~axes), y = only_axes(&fold.y, ~axes);
+    struct tensor out = fold.out.rank == fold.x.rank ? only_axes(&fold.out, ~axes) : fold.out;
+
+    fold.kept = walk_by_memory(&x, &y, &out);
+    x = only_axes(&fold.x, axes);
+    y = only_axes(&fold.y, axes);
+    fold.folded = fold.kind == FOLD_ARGMAX || fold.kind == FOLD_ARGMIN
+                      ? walk_over(x.rank, &x, &y, NULL)
+                      : walk_by_memory(&x, &y, NULL);
+    return ctx->backend->fold(ctx, &fold);
+}
+
+enum status array_fold(struct ctx *ctx, enum fold_kind kind, const struct tensor *out,
+                       const struct tensor *x, unsigned axes)
+{
+    return array_fold_with(ctx, (struct fold){kind, *x, .out = *out}, axes);
+}
+
+enum status array_folded(struct ctx *ctx, enum fold_kind kind, struct tensor *out, enum dtype dtype,
+                         const struct tensor *x, unsigned axes)
+{
+    int64_t shape[MAX_RANK] = {0};
+
+    for (int axis = 0; axis < x->rank; axis++)
+        shape[axis] = axes & axis_bit(axis) ? 1 : x->shape[axis];
+    TRY(ctx_tensor(ctx, out, dtype, x->rank, shape));
+    return array_fold(ctx, kind, out, x, axes);
+}
+
+enum status array_cells(struct ctx *ctx, enum cell_rule rule, const struct tensor *out)
+{
+    struct cells cells = {rule, *out, .count = tensor_count(out)};
+
+    return cells.count ? ctx->backend->cells(ctx, &cells) : STATUS_OK;
+}
+
+enum status array_element(struct ctx *ctx, struct tensor *t, enum dtype dtype, const void *host)
+{
+    void *lasting;
+
+    TRY(ctx_host_scratch(ctx, dtype_size(dtype), &lasting));
+    memcpy(lasting, host, (size_t)dtype_size(dtype));
+    TRY(ctx_tensor(ctx, t, dtype, 0, NULL));
+    return ctx->backend->upload(ctx, t->data, lasting, dtype_size(dtype));
+}
+
+enum status array_constant(struct ctx *ctx, struct tensor *t, enum dtype dtype, struct scalar value)
+{
+    _Alignas(DTYPE_MAX_SIZE) char element[DTYPE_MAX_SIZE];
+
+    dtype_store(dtype, element, value);
+    return array_element(ctx, t, dtype, element);
+}
+
+enum status array_assign(struct ctx *ctx, const struct tensor *to, const struct tensor *from)
+{
+    struct tensor stretched = *from;
+
+    if (!tensor_broadcast(&stretched, to->rank, to->shape))
+        return FAIL(STATUS_INTERNAL, "a tensor does not broadcast to its place");
+    return ctx_copy(ctx, to, &stretched, false);
+}
+
+enum status array_fill(struct ctx *ctx, const struct tensor *t, struct scalar value)
+{
+    struct tensor constant;
+
+    TRY(array_constant(ctx, &constant, t->dtype, value));
+    return array_assign(ctx, t, &constant);
+}
+
+enum status array_identity(struct ctx *ctx, const struct tensor *stack)
+{
+    struct tensor diagonal = tensor_diagonal(stack);
+
+    TRY(ctx_zero(ctx, stack));
+    return array_fill(ctx, &diagonal, (struct scalar){1, 0});
+}
+
+enum status array_sparse_parts(struct ctx *ctx, struct csr *parts, const struct tensor *a,
+                               enum dtype dtype, bool conjugate)
+{
+    *parts = tensor_csr(a);
+    if (a->dtype == dtype && !(conjugate && dtype_is_complex(dtype)))
+        return STATUS_OK;
+    return ctx_clone(ctx, &parts->values, dtype, ORDER_C, conjugate);
+}
+
+enum status array_densify(struct ctx *ctx, struct tensor *a, enum dtype dtype)
+{
+    struct cells cells = {CELLS_SCATTER, .width = dtype_size(dtype), .count = a->entries};
+
+    TRY(array_sparse_parts(ctx, &cells.sparse, a, dtype, false));
+    TRY(ctx_tensor(ctx, &cells.out, dtype, 2, a->shape));
+    TRY(ctx_zero(ctx, &cells.out));
+    *a = cells.out;
+    return cells.count ? ctx->backend->cells(ctx, &cells) : STATUS_OK;
+}

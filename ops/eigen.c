@@ -1,0 +1,110 @@
+/* eigh and eig. */
+#include "ops/matrices.h"
+
+enum { A };
+enum { VECTORS };
+enum { EIGENVALUES, EIGENVECTORS };
+enum { HERMITIAN, GENERAL };
+
+static bool has_vectors(const struct call *call, int output)
+{
+    (void)output;
+    return call->param[VECTORS].integer;
+}
+
+static enum status plan_eigen(struct call *call)
+{
+    const struct tensor *a = &call->in[A];
+    bool general = call->op->variant == GENERAL;
+
+    TRY(plan_matrices(call, true));
+
+    enum dtype dtype = general ? dtype_promote(call->dtype, DTYPE_COMPLEX64) : call->dtype;
+
+    plan_cubic_work(call, (general ? 10 : 2) * (call->param[VECTORS].integer ? 2.5 : 1));
+    TRY(plan_batched(&call->out[EIGENVALUES], general ? dtype : dtype_real(dtype), a, 1,
+                     tensor_rows(a), 0));
+    return tensor_init(&call->out[EIGENVECTORS], dtype, a->rank, a->shape);
+}
+
+/* Clears what is not to be read, which may hold anything. */
+static enum status keep_hermitian(struct ctx *ctx, const struct tensor *stack)
+{
+    struct tensor diagonal = tensor_diagonal(stack);
+
+    if (dtype_is_complex(stack->dtype))
+        TRY(array_map(ctx, MAP_REAL, &diagonal, &diagonal, NULL));
+    return array_cells(ctx, CELLS_KEEP_LOWER, stack);
+}
+
+static enum status write_vectors(struct ctx *ctx, const struct call *call,
+                                 const struct spectral *job)
+{
+    struct tensor out = stack_of_output(&call->out[EIGENVECTORS], 2);
+    struct cells pairs = {CELLS_UNPACK_PAIRS, job->right, job->right, job->values,
+                          .count = tensor_count(&out)};
+
+    if (out.dtype != job->right.dtype) {
+        TRY(ctx_matrices(ctx, &pairs.out, out.dtype, out.shape[0], out.shape[1], out.shape[2]));
+        TRY(ctx->backend->cells(ctx, &pairs));
+    }
+    return ctx_copy(ctx, &out, &pairs.out, false);
+}
+
+static enum status run_eigen(struct ctx *ctx, struct call *call)
+{
+    const struct tensor *a = &call->in[A];
+    bool general = call->op->variant == GENERAL, vectors = call->param[VECTORS].integer;
+    struct spectral job = {.values = stack_of_output(&call->out[EIGENVALUES], 1)};
+    int64_t batch = tensor_batch(a), n = tensor_rows(a);
+    struct tensor scales;
+
+    if (tensor_count(a) == 0)
+        return STATUS_OK;
+    TRY(require_finite(ctx, a, general ? PART_ALL : PART_HERMITIAN, "a"));
+    TRY(stack_clone(ctx, &job.a, a));
+    if (!general)
+        TRY(keep_hermitian(ctx, &job.a));
+    TRY(stack_normalize(ctx, &job.a, WHOLE_MATRICES, &scales));
+    TRY(ctx_tensor(ctx, &job.info, DTYPE_INT32, 1, &batch));
+    if (vectors && general)
+        TRY(ctx_matrices(ctx, &job.right, a->dtype, batch, n, n));
+    else if (vectors)
+        job.right = job.a;
+    TRY(general ? ctx->backend->eig(ctx, &job) : ctx->backend->eigh(ctx, &job));
+    TRY(require_converged(ctx, &job.info, a));
+    if (vectors)
+        TRY(write_vectors(ctx, call, &job));
+    scales = tensor_picked(&scales, 2, 0);
+    return array_map(ctx, MAP_DIVIDE, &job.values, &job.values, &scales);
+}
+
+#define EIGEN_OPERATION(about_values)                                                              \
+    .params = {[VECTORS] = {"vectors", PARAM_BOOL, "False gives the eigenvalues alone",            \
+                            .fallback = {1, 0}}},                                                  \
+    .outputs = {[EIGENVALUES] = {"eigenvalues", .doc = (about_values)},                            \
+                [EIGENVECTORS] = {"eigenvectors", "[…, n, n]: columns of length 1",                \
+                                  .optional = true}},                                              \
+    .plan = plan_eigen, .run = run_eigen, .has_output = has_vectors
+
+const struct op ops_eigen[] = {
+    {
+        .name = "eigh",
+        .summary = "Eigenvalues and eigenvectors of a symmetric or Hermitian matrix",
+        .variant = HERMITIAN,
+        .inputs = {[A] = {"a", .doc = "[…, n, n], of which the lower triangle is read"}},
+        EIGEN_OPERATION("[…, n], real and ascending"),
+        .example = "{\"a\": [[2, 1], [1, 2]]}",
+        .example_result = "[1, 3]",
+    },
+    {
+        .name = "eig",
+        .summary = "Eigenvalues and right eigenvectors of any square matrix",
+        .variant = GENERAL,
+        .inputs = {[A] = {"a", .doc = "[…, n, n]"}},
+        EIGEN_OPERATION("[…, n], complex and in no set order"),
+        .example = "{\"a\": [[1, -2], [2, 1]]}",
+        .example_result = "[[1, 2], [1, -2]]",
+    },
+    {.name = NULL},
+};

@@ -1,0 +1,242 @@
+#include "ops/matrices.h"
+
+#include "core/util.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum { A, B };
+
+enum status plan_matrices(struct call *call, bool square)
+{
+    const struct tensor *a = &call->in[A];
+
+    if (a->rank < 2)
+        return FAIL_AT(STATUS_SHAPE_MISMATCH, "a",
+                       "a has shape %s; %s takes a %smatrix, or a stack of them",
+                       tensor_shape_text(a).text, call->op->name, square ? "square " : "");
+    if (square && tensor_rows(a) != tensor_columns(a))
+        return FAIL_AT(STATUS_SHAPE_MISMATCH, "a", "a %s is not square%s", tensor_shape_text(a).text,
+                       call->given[B] ? "; lstsq solves rectangular systems" : "");
+    call->dtype = dtype_widened(call->dtype);
+    return STATUS_OK;
+}
+
+enum status plan_batched(struct tensor *out, enum dtype dtype, const struct tensor *a, int rank,
+                         int64_t first, int64_t second)
+{
+    struct tensor shaped = *a;
+
+    shaped.shape[a->rank - 2] = first;
+    shaped.shape[a->rank - 1] = second;
+    return tensor_init(out, dtype, a->rank - 2 + rank, shaped.shape);
+}
+
+void plan_cubic_work(struct call *call, double factor)
+{
+    const struct tensor *a = &call->in[A];
+
+    call->work = factor * (dtype_is_complex(call->dtype) ? 4 : 1) * (double)tensor_count(a) *
+                 (double)min_i64(tensor_rows(a), tensor_columns(a));
+}
+
+/* b, or a result of its kind, as a stack of matrices: a vector is one column. */
+static struct tensor as_columns(const struct call *call, const struct tensor *t)
+{
+    return call->in[B].rank == 1 ? tensor_with_axis(t, t->rank) : *t;
+}
+
+enum status plan_sides(struct call *call)
+{
+    struct tensor a = call->in[A], b = as_columns(call, &call->in[B]);
+    int64_t m = tensor_rows(&a);
+
+    if (b.rank == 0 || tensor_rows(&b) != m)
+        return FAIL_AT(STATUS_SHAPE_MISMATCH, "b",
+                       "b has shape %s, and a %s needs a vector [%" PRId64
+                       "] or matrices […, %" PRId64 ", k]",
+                       tensor_shape_text(&call->in[B]).text, tensor_shape_text(&a).text, m, m);
+    if (!tensor_broadcast_batches(&a, &b))
+        return FAIL_AT(STATUS_SHAPE_MISMATCH, "b",
+                       "the batch axes of a %s and b %s do not broadcast: each pair must be equal "
+                       "or hold a 1",
+                       tensor_shape_text(&call->in[A]).text, tensor_shape_text(&call->in[B]).text);
+    return plan_batched(&call->out[0], call->dtype, &b, call->in[B].rank == 1 ? 1 : 2,
+                        tensor_columns(&a), tensor_columns(&b));
+}
+
+enum status require_finite(struct ctx *ctx, const struct tensor *t, enum part part,
+                           const char *name)
+{
+    struct tensor values = t->sparse ? tensor_csr(t).values : *t;
+    int64_t index = -1;
+
+    if (tensor_count(&values) > 0)
+        TRY(ctx->backend->find(ctx, &values, part, IS_NON_FINITE, &index));
+    if (index < 0)
+        return STATUS_OK;
+    if (t->sparse)
+        return FAIL_AT(STATUS_NON_FINITE_INPUT, name,
+                       "entry %" PRId64 " of %s, counting along its rows, is NaN or infinite; "
+                       "solvers take finite values only",
+                       index, name);
+    return FAIL_AT(STATUS_NON_FINITE_INPUT, name,
+                   "%s%s%s is NaN or infinite as %s; solvers take finite values only", name,
+                   shape_index_text(t->rank, t->shape, index).text,
+                   t->rank > 2 ? batch_text(t, index / (tensor_rows(t) * tensor_columns(t))).text
+                               : "",
+                   dtype_names[t->dtype]);
+}
+
+struct batch_text batch_text(const struct tensor *a, int64_t index)
+{
+    struct batch_text result = {""};
+
+    if (a->rank == 3)
+        snprintf(result.text, sizeof result.text, " at batch index %" PRId64, index);
+    else if (a->rank > 3)
+        snprintf(result.text, sizeof result.text, " at batch index %s",
+                 shape_index_text(a->rank - 2, a->shape, index).text);
+    return result;
+}
+
+enum status require_converged(struct ctx *ctx, const struct tensor *info, const struct tensor *a)
+{
+    int64_t index;
+
+    TRY(ctx->backend->find(ctx, info, PART_ALL, IS_NONZERO, &index));
+    if (index < 0)
+        return STATUS_OK;
+    return FAIL(STATUS_NO_CONVERGENCE, "the decomposition of the matrix%s did not converge",
+                batch_text(a, index).text);
+}
+
+struct tensor stack_spread(const struct tensor *t, const struct tensor *a)
+{
+    struct tensor view = *t;
+    int batch_axes = a->rank - 2;
+    int64_t stride = t->stride[0];
+
+    view.rank = batch_axes + t->rank - 1;
+    for (int axis = 1; axis < t->rank; axis++) {
+        view.shape[batch_axes + axis - 1] = t->shape[axis];
+        view.stride[batch_axes + axis - 1] = t->stride[axis];
+    }
+    for (int axis = batch_axes - 1; axis >= 0; axis--) {
+        view.shape[axis] = a->shape[axis];
+        view.stride[axis] = stride;
+        stride *= a->shape[axis];
+    }
+    return view;
+}
+
+struct tensor stack_of_output(const struct tensor *out, int own)
+{
+    int64_t shape[3] = {shape_count(out->rank - own, out->shape)};
+
+    for (int i = 0; i < own; i++)
+        shape[1 + i] = out->shape[out->rank - own + i];
+    return tensor_reshaped(out, 1 + own, shape);
+}
+
+enum status stack_of_input(struct ctx *ctx, struct tensor *a)
+{
+    if (a->rank == 2) {
+        *a = tensor_with_axis(a, 0);
+        return STATUS_OK;
+    }
+    TRY(ctx_pack(ctx, a, a->dtype, ORDER_C));
+    *a = stack_of_output(a, 2);
+    return STATUS_OK;
+}
+
+enum status stack_copy_in(struct ctx *ctx, const struct tensor *stack, const struct tensor *a)
+{
+    struct tensor to = stack_spread(stack, a);
+
+    return ctx_copy(ctx, &to, a, false);
+}
+
+enum status stack_clone(struct ctx *ctx, struct tensor *stack, const struct tensor *a)
+{
+    TRY(ctx_matrices(ctx, stack, a->dtype, tensor_batch(a), tensor_rows(a), tensor_columns(a)));
+    return stack_copy_in(ctx, stack, a);
+}
+
+enum status stack_normalize(struct ctx *ctx, const struct tensor *stack, unsigned axes,
+                            struct tensor *scales)
+{
+    TRY(array_folded(ctx, FOLD_NORM_2, scales, DTYPE_FLOAT64, stack, axes));
+    TRY(array_map(ctx, MAP_UNIT_SCALE, scales, scales, NULL));
+    return array_map(ctx, MAP_MULTIPLY, stack, stack, scales);
+}
+
+enum status stack_triangle(struct ctx *ctx, const struct tensor *to, const struct tensor *from,
+                           bool upper)
+{
+    struct tensor part = tensor_narrowed(from, 1, 0, to->shape[1]);
+
+    part = tensor_narrowed(&part, 2, 0, to->shape[2]);
+    TRY(ctx_copy(ctx, to, &part, false));
+    return array_cells(ctx, upper ? CELLS_KEEP_UPPER : CELLS_KEEP_LOWER, to);
+}
+
+static struct tensor sides_as_columns(const struct call *call, const struct tensor *stack)
+{
+    const struct tensor *a = &call->in[A];
+    struct tensor view = as_columns(call, &call->out[0]);
+    int missing = view.rank - a->rank;
+    int64_t stride = stack->stride[2] * tensor_columns(&view);
+
+    view.dtype = stack->dtype;
+    view.data = stack->data;
+    view.shape[view.rank - 2] = stack->shape[1];
+    view.stride[view.rank - 2] = stack->stride[1];
+    view.stride[view.rank - 1] = stack->stride[2];
+    for (int own = 0; own <= 1; own++)
+        for (int axis = view.rank - 3; axis >= 0; axis--)
+            if ((axis >= missing && a->shape[axis - missing] > 1) == own) {
+                view.stride[axis] = stride;
+                stride *= view.shape[axis];
+            }
+    return view;
+}
+
+struct tensor sides_view(const struct call *call, const struct tensor *stack)
+{
+    struct tensor view = sides_as_columns(call, stack);
+
+    view.rank = call->out[0].rank;
+    return view;
+}
+
+enum status sides_new(struct ctx *ctx, const struct call *call, struct tensor *stack, int64_t rows,
+                      const struct tensor *from)
+{
+    struct tensor result = as_columns(call, &call->out[0]);
+    int64_t batch = tensor_batch(&call->in[A]);
+
+    TRY(ctx_matrices(ctx, stack, call->dtype, batch, rows,
+                     tensor_batch(&result) / batch * tensor_columns(&result)));
+
+    struct tensor view = sides_view(call, stack);
+
+    return from ? array_assign(ctx, &view, from) : STATUS_OK;
+}
+
+enum status plan_per_side(const struct call *call, struct tensor *out, enum dtype dtype)
+{
+    struct tensor result = as_columns(call, &call->out[0]);
+
+    return plan_batched(out, dtype, &result, call->in[B].rank > 1, tensor_columns(&result), 0);
+}
+
+enum status sides_report(struct ctx *ctx, const struct call *call, const struct tensor *out,
+                         const struct tensor *row)
+{
+    struct tensor view = sides_as_columns(call, row);
+
+    view = tensor_picked(&view, view.rank - 2, 0);
+    view.rank = out->rank;
+    return ctx_copy(ctx, out, &view, false);
+}

@@ -1,0 +1,52 @@
+/*
+ * QR and the SVD of matrices of any shape and layout, for the operations that build on them. The
+ * input is finite, not empty and of a type that LAPACK has. Results are scratch, with one batch
+ * axis.
+ */
+#pragma once
+
+#include "ops/matrices.h"
+
+/* Of a with its columns multiplied by `scales` [batch, 1, n]. */
+struct qr {
+    struct tensor q, reflected, scales; /* r is the upper triangle of `reflected` */
+};
+
+/* q gets `columns` columns, at least min(m, n); with 0 there is none. */
+enum status qr_compute(struct ctx *ctx, struct qr *qr, const struct tensor *a, int64_t columns);
+
+/* Writes the r of a itself into a packed stack. */
+enum status qr_triangle(struct ctx *ctx, const struct qr *qr, const struct tensor *r);
+
+enum svd_vectors { SVD_NO_VECTORS, SVD_THIN, SVD_FULL };
+
+/* Of a multiplied by `scales` [batch, 1], so that `s` [batch, min(m, n)] is well within range. */
+struct svd {
+    struct tensor u, s, vh, scales;
+};
+
+enum status svd_compute(struct ctx *ctx, struct svd *svd, const struct tensor *a,
+                        enum svd_vectors vectors);
+
+/* Estimated real operations over m·n·min(m, n). */
+static inline double svd_work_factor(enum svd_vectors vectors)
+{
+    return vectors == SVD_NO_VECTORS ? 4 : 20;
+}
+
+/* NumPy's cut-off for singular values, relative to the largest, unless `rtol` is given. */
+double svd_tolerance(const struct param_value *rtol, const struct tensor *a, enum dtype dtype);
+
+/*
+ * The reciprocals of a's own singular values, with 0 for those at or below the cut-off, in float64
+ * [batch, min(m, n)]; and how many are left, in int64 [batch, 1].
+ */
+enum status svd_invert(struct ctx *ctx, const struct svd *svd, double tolerance,
+                       struct tensor *reciprocals, struct tensor *ranks);
+
+/* The first k triplets, by subspace iteration from a random start. `a` may be sparse. */
+enum status svd_leading(struct ctx *ctx, struct svd *svd, const struct call *call, int64_t k,
+                        uint64_t seed);
+
+/* Its estimated arithmetic operations. */
+double svd_leading_work(const struct tensor *a, int64_t k);

@@ -1,0 +1,39 @@
+/* The geometry that conv and pooling share: windows over the spatial axes of x [N, C, …]. */
+#pragma once
+
+#include "ops/op.h"
+
+/* The places of these parameters in both. */
+enum { WINDOW_STRIDE, WINDOW_DILATION, WINDOW_PADDING };
+
+extern const char *const padding_names[];
+
+#define WINDOW_DILATION_AND_PADDING                                                                \
+    [WINDOW_DILATION] = {"dilation", PARAM_PER_AXIS, "The step between a window's taps", .min = 1, \
+                         .max = INT32_MAX, .fallback = {1, 0}},                                    \
+    [WINDOW_PADDING] = {"padding", PARAM_PADDING,                                                  \
+                        "Room round the input. same is ONNX's SAME_UPPER, and valid is none",      \
+                        .choices = padding_names, .max = INT32_MAX}
+
+/* Checks the rank of x, and that each per-axis parameter has an entry for each spatial axis. */
+enum status window_check(const struct call *call);
+
+struct window {
+    int64_t kernel[CONV_AXES], stride[CONV_AXES]; /* of the spatial axes that x has */
+    bool ceil_mode;
+    const char *field; /* that gives the kernel */
+};
+
+/* Axes that x lacks come first, and have length 1. */
+enum status window_lay_out(const struct call *call, const struct window *window,
+                           struct conv_axis axes[CONV_AXES]);
+
+/* Describes the output as [N, channels, …]. */
+enum status window_plan(struct call *call, int64_t channels,
+                        const struct conv_axis axes[CONV_AXES]);
+
+/* Writes all of y, in pieces between which the deadline is checked. */
+enum status window_slide(struct ctx *ctx, struct slide slide);
+
+/* The most elements of x that one window reads. */
+double window_taps(const struct conv_axis axes[CONV_AXES]);

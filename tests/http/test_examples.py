@@ -1,0 +1,25 @@
+"""The programs in examples/, which check their own results. They run small, unless
+LINALGD_FULL_SIZE is set."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.http.checks import assert_nothing_left
+from tests.service import ROOT
+
+SIZES = {"ridge_and_pca": 3000, "search": 5000, "gaussian_process": 500, "poisson": 2500}
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_example(server, name):
+    command = [sys.executable, "-B", ROOT / "examples" / f"{name}.py"]
+    command += ["--url", f"http://127.0.0.1:{server.port}"]
+    command += [] if "LINALGD_FULL_SIZE" in os.environ else ["--size", str(SIZES[name])]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"no_proxy": "*"})
+    print(done.stdout)
+    assert done.returncode == 0, done.stderr
+    assert "relative difference" in done.stdout
+    assert_nothing_left(server)

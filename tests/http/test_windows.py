@@ -1,0 +1,128 @@
+"""convolve beside SciPy, and pooling beside its definition."""
+
+import itertools
+
+import numpy as np
+import pytest
+import scipy.signal
+
+from tests.http.checks import (
+    COMPUTING_TYPES,
+    EPSILON,
+    REAL_TYPES,
+    assert_problem,
+    assert_product,
+    assert_same,
+    random,
+)
+from tests.service import encode
+
+SHAPES = [
+    ((1,), (1,)),
+    ((33,), (4,)),
+    ((4,), (31,)),
+    ((2, 3, 257), (5,)),
+    ((9, 12), (4, 3)),
+    ((2, 3, 2), (5, 6)),
+    ((2, 5, 1, 7), (2, 1, 3)),
+    ((0, 5), (2,)),
+]
+
+
+def reference(x, w, mode, flip):
+    function = scipy.signal.convolve if flip else scipy.signal.correlate
+    planes = x.reshape(-1, *x.shape[x.ndim - w.ndim :])
+    shape = function(np.ones(planes.shape[1:]), np.ones(w.shape), mode).shape
+    results = [function(plane, w, mode, "direct") for plane in planes]
+    return np.reshape(results, x.shape[: x.ndim - w.ndim] + shape)
+
+
+@pytest.mark.judges("convolve")
+@pytest.mark.parametrize("dtype", COMPUTING_TYPES)
+@pytest.mark.parametrize("method", ["direct", "fft"])
+def test_convolve(server, rng, dtype, method):
+    double = complex if dtype.startswith("complex") else float
+    for shapes, mode, flip in itertools.product(SHAPES, ["full", "same", "valid"], [True, False]):
+        x, w = (random(rng, dtype, *shape).astype(double) for shape in shapes)
+        fields = {"x": encode(x, dtype, rng.choice(["C", "F"])), "w": encode(w, dtype, "F")}
+        got = server.call("convolve", mode=mode, flip=flip, method=method, **fields)["result"]
+        assert got["dtype"] == dtype
+        scale = reference(abs(x), abs(w), mode, flip)
+        if method == "fft":  # whose error is spread evenly
+            scale = abs(x).max(initial=0) * abs(w).sum()
+        assert_product(got, reference(x, w, mode, flip), scale)
+
+
+@pytest.mark.parametrize("spoiler", [np.nan, np.inf, 1e308])
+def test_auto_spreads_nothing_further_than_direct(server, rng, spoiler):
+    x, w = rng.standard_normal(20_000), rng.random(1000) / 1000
+    np.testing.assert_allclose(server.result("convolve", x=x, w=w), np.convolve(x, w), atol=1e-15)
+    x[5000:5003] = spoiler
+    assert not np.isfinite(server.result("convolve", x=x, w=w, method="fft")).any()
+    np.testing.assert_allclose(server.result("convolve", x=x, w=w), np.convolve(x, w), 1e-13, 1e-15)
+
+
+def test_auto_takes_the_transform_for_a_long_kernel(server):
+    x = np.ones(1_000_000, "float32")
+    got = server.result("convolve", x=x, w=x, timeout_ms=30_000)
+    np.testing.assert_allclose(got[[499_999, 999_999]], [5e5, 1e6], 1e-5)
+
+
+def pooled(x, op, kernel, stride, dilation, padding, ceil_mode, count_include_pad):
+    places = []
+    for n, k, step, gap, (before, after) in zip(
+        x.shape[2:], kernel, stride, dilation, padding, strict=True
+    ):
+        room = before + n + after - (k - 1) * gap - 1
+        starts = range(-before, room - before + (step if ceil_mode else 1), step)
+        windows = [np.arange(k) * gap + s for s in starts if s < n or not ceil_mode]
+        places.append([(w[(w >= 0) & (w < n)], np.sum(w < n + after)) for w in windows])
+    y = np.empty(x.shape[:2] + tuple(map(len, places)), x.dtype)
+    for index in np.ndindex(y.shape[2:]):
+        taps, counts = zip(*(axis[i] for axis, i in zip(places, index, strict=True)), strict=True)
+        window = x[(..., *np.ix_(*taps))].reshape(*x.shape[:2], -1)
+        count = np.prod(counts) if count_include_pad else window.shape[-1]
+        y[(..., *index)] = window.max(-1) if op == "max_pool" else window.sum(-1) / count
+    return y
+
+
+@pytest.mark.judges("max_pool", "avg_pool")
+@pytest.mark.parametrize("dtype", REAL_TYPES)
+def test_pooling(server, rng, dtype):
+    for _, op in itertools.product(range(20), ["max_pool", "avg_pool"]):
+        axes = rng.integers(1, 4)
+        x = random(rng, dtype, 2, 3, *rng.integers(7, 11, axes))
+        x.flat[5] = np.nan
+        fields = {
+            "kernel": rng.integers(2, 5, axes).tolist(),
+            "stride": rng.integers(1, 4, axes).tolist(),
+            "dilation": rng.integers(1, 3, axes).tolist(),
+            "padding": rng.integers(0, 2, (axes, 2)).tolist(),
+            "ceil_mode": bool(rng.integers(2)),
+            "count_include_pad": bool(rng.integers(2)),
+        }
+        got = server.result(op, x=encode(x, dtype, rng.choice(["C", "F"])), **fields)
+        wanted = pooled(x, op, **fields).astype(float)
+        np.testing.assert_allclose(got, wanted, EPSILON[dtype], 1e-7 if dtype == "float16" else 1e-15)
+
+
+def test_a_vast_window_costs_only_what_it_covers(server):
+    most = 2**31 - 1
+    got = server.result("max_pool", x=[[[[1, 5], [2, 3]]]], kernel=most, padding="same")
+    assert_same(got, np.full((1, 1, 1, 1), 5.0))
+
+
+@pytest.mark.parametrize(
+    ("op", "fields", "code", "pointer"),
+    [
+        ("convolve", {"x": [1], "w": [[1]]}, "shape_mismatch", "/w"),
+        ("convolve", {"x": [], "w": [1]}, "shape_mismatch", "/x"),
+        ("convolve", {"x": [[1, 2]], "w": [[1], [2]], "mode": "valid"}, "shape_mismatch", "/w"),
+        ("max_pool", {"x": [[[1]]]}, "invalid_argument", "/kernel"),
+        ("max_pool", {"x": [[[1]]], "kernel": 2}, "shape_mismatch", "/kernel"),
+        ("avg_pool", {"x": [[[1]]], "kernel": [1, 1]}, "invalid_argument", "/kernel"),
+        ("avg_pool", {"x": [1], "kernel": 1}, "shape_mismatch", "/x"),
+    ],
+)
+def test_errors(cpu_server, op, fields, code, pointer):
+    assert_problem(cpu_server.post(op, **fields), 400, code, pointer)

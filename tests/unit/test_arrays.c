@@ -1,0 +1,167 @@
+/* Reductions, topk, windows and sparse products, at sizes on both sides of each kernel's splits. */
+#include "ops/arrays.h"
+#include "tests/unit/rig.h"
+
+static const int64_t sizes[][2] = {{1, 1}, {2, 31}, {33, 2}, {257, 33}, {3, 20011}, {20011, 3}};
+
+BACKEND_TEST(fold_sums_along_either_axis)
+{
+    for (enum dtype dtype = DTYPE_FIRST_COMPUTING; dtype < DTYPE_COUNT; dtype++)
+        for (int i = 0; i < 2 * COUNT_OF(sizes); i++) {
+            const int64_t *shape = sizes[i / 2];
+            struct array x = array_random(ctx, dtype, 2, shape), sums;
+            struct call call;
+            int axis = i % 2;
+
+            call_init(&call, op_named("sum"));
+            rig_input(ctx, &call, 0, &x);
+            *rig_param(&call, "axis") = (struct param_value){true, .axes = 1, .pairs = {{axis}}};
+            OK(rig_run(ctx, &call, &sums));
+            for (int64_t kept = 0; kept < shape[!axis]; kept++) {
+                long double scale = 0;
+                exact sum = 0;
+
+                for (int64_t k = 0; k < shape[axis]; k++) {
+                    exact term = x.at[kept * x.layout.stride[!axis] + k * x.layout.stride[axis]];
+
+                    sum += term;
+                    scale += cabsl(term);
+                }
+                REQUIRE(product_ratio(sums.at[kept], sum, scale, dtype) < PRODUCT_LIMIT,
+                        "%s %s, axis %d", dtype_names[dtype], shape_text(2, shape).text, axis);
+            }
+            rig_reset(ctx);
+        }
+}
+
+static bool comes_before(const double complex *row, int64_t i, int64_t j)
+{
+    return creal(row[i]) > creal(row[j]) || (row[i] == row[j] && i < j);
+}
+
+BACKEND_TEST(fold_topk_leaves_out_only_what_comes_later)
+{
+    for (int i = 0; i < 2 * COUNT_OF(sizes); i++) {
+        int64_t rows = sizes[i / 2][0], n = sizes[i / 2][1], k = i % 2 ? n : divide_up(n, 7);
+        struct array x = array_random(ctx, DTYPE_BFLOAT16, SHAPE(rows, n)), values; /* many ties */
+        struct call call;
+
+        call_init(&call, &op_topk);
+        rig_input(ctx, &call, 0, &x);
+        rig_param(&call, "k")->integer = k;
+        OK(rig_run(ctx, &call, &values));
+
+        struct array indices = rig_download(ctx, &call.out[1]);
+
+        for (int64_t row = 0; row < rows; row++) {
+            const double complex *own = x.at + row * n;
+            int64_t last = -1, earlier = 0;
+
+            for (int64_t place = row * k; place < (row + 1) * k; place++) {
+                int64_t index = (int64_t)creal(indices.at[place]);
+
+                REQUIRE(index >= 0 && index < n && own[index] == values.at[place] &&
+                            (last < 0 || comes_before(own, last, index)),
+                        "out of order for k = %ld of %ld", (long)k, (long)n);
+                last = index;
+            }
+            for (int64_t j = 0; j < n; j++)
+                earlier += comes_before(own, j, last);
+            REQUIRE(earlier == k - 1, "one is missing for k = %ld of %ld", (long)k, (long)n);
+        }
+        rig_reset(ctx);
+    }
+}
+
+BACKEND_TEST(convolve_by_either_method)
+{
+    for (enum dtype dtype = DTYPE_FLOAT32; dtype <= DTYPE_COMPLEX128; dtype++)
+        for (int method = 1; method <= 2; method++) {
+            struct array x = array_random(ctx, dtype, SHAPE(2, 33, 7)), y;
+            struct array w = array_random(ctx, dtype, SHAPE(4, 9));
+            struct call call;
+
+            call_init(&call, &op_convolve);
+            rig_input(ctx, &call, 0, &x);
+            rig_input(ctx, &call, 1, &w);
+            rig_param(&call, "method")->integer = method;
+            OK(rig_run(ctx, &call, &y));
+            for (int64_t i = 0; i < tensor_count(&y.layout); i++) {
+                exact sum = 0;
+
+                for (int64_t tap = 0; tap < 36; tap++) {
+                    int64_t row = i / 15 % 36 - tap / 9, column = i % 15 - tap % 9;
+
+                    if (row >= 0 && row < 33 && column >= 0 && column < 7)
+                        sum += (exact)w.at[tap] * x.at[(i / 15 / 36 * 33 + row) * 7 + column];
+                }
+                /* 9 is what the terms' magnitudes of a real sum come to, on average. */
+                REQUIRE(product_ratio(y.at[i], sum, 9, dtype) < PRODUCT_LIMIT, "%s, method %d",
+                        dtype_names[dtype], method);
+            }
+            rig_reset(ctx);
+        }
+}
+
+/* Thins `a` out, and uploads what is left as a sparse matrix. */
+static struct tensor upload_sparse(struct ctx *ctx, struct array *a)
+{
+    int64_t columns = a->layout.shape[1], count = tensor_count(&a->layout), entry = 0;
+    struct tensor host = a->layout;
+
+    host.sparse = true;
+    for (int64_t i = 0; i < count; i++) {
+        a->at[i] *= random_below(4) == 0;
+        host.entries += a->at[i] != 0;
+    }
+    OK(ctx_host_scratch(ctx, tensor_bytes(&host), &host.data));
+
+    struct csr parts = tensor_csr(&host);
+    struct tensor device = host;
+
+    *(int64_t *)parts.starts = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (a->at[i] != 0) {
+            dtype_store(host.dtype, tensor_at(&host, entry), (struct scalar){creal(a->at[i]), cimag(a->at[i])});
+            ((int64_t *)parts.indices)[entry++] = i % columns;
+        }
+        ((int64_t *)parts.starts)[i / columns + 1] = entry;
+    }
+    OK(ctx_scratch(ctx, tensor_bytes(&host), &device.data));
+    OK(ctx->backend->upload(ctx, device.data, host.data, tensor_bytes(&host)));
+    return device;
+}
+
+BACKEND_TEST(sparse_products_and_densifying)
+{
+    for (enum dtype dtype = DTYPE_FIRST_COMPUTING; dtype < DTYPE_COUNT; dtype++)
+        for (int64_t n = 1; n <= 3; n += 2) {
+            struct array a = array_random(ctx, dtype, SHAPE(33, 5)), c;
+            struct array b = array_random(ctx, dtype, SHAPE(5, n));
+            struct tensor dense = upload_sparse(ctx, &a);
+            struct call call;
+
+            call_init(&call, &op_gemm);
+            call.given[0] = true;
+            call.in[0] = dense;
+            rig_input(ctx, &call, 1, &b);
+            OK(rig_run(ctx, &call, &c));
+            for (int64_t i = 0; i < 33 * n; i++) {
+                long double scale = 0;
+                exact sum = 0;
+
+                for (int64_t k = 0; k < 5; k++) {
+                    exact term = (exact)a.at[i / n * 5 + k] * b.at[k * n + i % n];
+
+                    sum += term;
+                    scale += cabsl(term);
+                }
+                REQUIRE(product_ratio(c.at[i], sum, scale, dtype) < PRODUCT_LIMIT, "%s", dtype_names[dtype]);
+            }
+            OK(array_densify(ctx, &dense, DTYPE_COMPLEX128));
+            c = rig_download(ctx, &dense);
+            for (int64_t i = 0; i < tensor_count(&dense); i++)
+                REQUIRE(c.at[i] == a.at[i], "element %ld changed", (long)i);
+            rig_reset(ctx);
+        }
+}
