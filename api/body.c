@@ -46,8 +46,9 @@ static enum status feed_settled(struct request *request, const char *data, int64
     case MEDIA_FORM_MULTIPART:
         return multipart_feed(reader->multipart, data, size);
     default:
-        return rope_append(reader->file, data, size,
-                           max_i64(size, declared ? declared - reader->file->size : 4 * reader->file->size));
+        return rope_append(
+            reader->file, data, size,
+            max_i64(size, declared ? declared - reader->file->size : 4 * reader->file->size));
     }
 }
 
@@ -83,7 +84,8 @@ enum status body_feed(struct request *request, const char *data, int64_t size)
     return held < size ? feed_settled(request, data + held, size - held) : STATUS_OK;
 }
 
-enum status body_attach(struct request *request, enum file_kind kind, struct rope *file, json_t **mark)
+enum status body_attach(struct request *request, enum file_kind kind, struct rope *file,
+                        json_t **mark)
 {
     struct input *input;
 

@@ -31,7 +31,8 @@ enum status body_feed(struct request *request, const char *data, int64_t size);
 enum status body_finish(struct request *request);
 
 /* For form.c: reads a file, and gives a new reference to the attachment that stands for it. */
-enum status body_attach(struct request *request, enum file_kind kind, struct rope *file, json_t **mark);
+enum status body_attach(struct request *request, enum file_kind kind, struct rope *file,
+                        json_t **mark);
 
 /* Makes the body of a multipart request, and adds the parts that are parameters to its query. */
 enum status form_read(struct request *request, const struct multipart *multipart);

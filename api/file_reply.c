@@ -18,8 +18,8 @@ static enum status find_output(const struct job *job, const struct output **foun
     if (returned == 1)
         return STATUS_OK;
     return FAIL(STATUS_NOT_ACCEPTABLE,
-                "a file holds result or a lone output, and this request returns %d others; accept " MEDIA_JSON
-                ", or store the outputs and GET each",
+                "a file holds result or a lone output, and this request returns %d others; "
+                "accept " MEDIA_JSON ", or store the outputs and GET each",
                 returned);
 }
 
@@ -39,7 +39,8 @@ enum status file_reply_choose(struct request *request)
     const struct tensor *tensor = NULL;
 
     for (enum media form = MEDIA_FORM_NPY; form <= MEDIA_FORM_MATRIX_MARKET; form++)
-        if (media_preference(accept, form) > best && check(request->job, form, &tensor) == STATUS_OK) {
+        if (media_preference(accept, form) > best &&
+            check(request->job, form, &tensor) == STATUS_OK) {
             best = media_preference(accept, form);
             request->reply_form = form;
         }

@@ -11,7 +11,8 @@ enum file_kind { FILE_NONE, FILE_NPY, FILE_MATRIX_MARKET };
 
 enum { FILE_HEAD_BYTES = 64 };
 
-/* Tells a file by that many first bytes, or all of a shorter one. Fails for kinds that are not read. */
+/* Tells a file by that many first bytes, or all of a shorter one. Fails for kinds that are not
+ * read. */
 enum status file_identify(const char *head, int64_t size, enum file_kind *kind);
 
 enum status file_read(struct job *job, enum file_kind kind, struct rope *file, struct input *input);

@@ -40,7 +40,8 @@ static enum status add_parameter(struct request *request, const struct form_part
     TRY(job_allocate(request->job, size + 1, &text));
     rope_read(&reader, text, size);
     if ((int64_t)strlen(text) < size)
-        return FAIL(STATUS_INVALID_ARGUMENT, "%s is a parameter, and holds binary data", part->name);
+        return FAIL(STATUS_INVALID_ARGUMENT, "%s is a parameter, and holds binary data",
+                    part->name);
     query->names[query->count] = part->name;
     query->values[query->count++] = text;
     query->from_parts++;
@@ -74,7 +75,9 @@ static enum status read_value(struct request *request, const struct form_part *p
 
     struct error why = *error_last();
 
-    return FAIL(status, "the part '%s' is not .npy, Matrix Market or JSON (%.250s); curl sends a file for -F %.20s=@FILE",
+    return FAIL(status,
+                "the part '%s' is not .npy, Matrix Market or JSON (%.250s); curl sends a file for "
+                "-F %.20s=@FILE",
                 part->name, why.detail, part->name);
 }
 

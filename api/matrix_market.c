@@ -17,9 +17,13 @@ enum { COMPLEX, PATTERN }; /* the other fields are all real */
 
 static const char *const objects[] = {"matrix", NULL};
 static const char *const layouts[] = {"coordinate", "array", NULL};
-static const char *const fields[] = {"complex", "pattern", "real", "integer", "double", "unsigned-integer", NULL};
-static const char *const symmetries[] = {[MIRROR_NOTHING] = "general", [MIRROR_SAME] = "symmetric",
-                                         [MIRROR_NEGATED] = "skew-symmetric", [MIRROR_CONJUGATED] = "hermitian", NULL};
+static const char *const fields[] = {"complex", "pattern",          "real", "integer",
+                                     "double",  "unsigned-integer", NULL};
+static const char *const symmetries[] = {[MIRROR_NOTHING] = "general",
+                                         [MIRROR_SAME] = "symmetric",
+                                         [MIRROR_NEGATED] = "skew-symmetric",
+                                         [MIRROR_CONJUGATED] = "hermitian",
+                                         NULL};
 
 struct parser {
     struct job *job;
@@ -147,8 +151,8 @@ static enum status read_real(struct parser *parser, double *number)
     if (*end)
         return wrong_word(parser, "a number");
     if (errno == ERANGE && isinf(*number))
-        return FAIL_ON_LINE(parser, STATUS_INVALID_ARGUMENT, "has %.40s, which is too large for float64",
-                            parser->word);
+        return FAIL_ON_LINE(parser, STATUS_INVALID_ARGUMENT,
+                            "has %.40s, which is too large for float64", parser->word);
     return STATUS_OK;
 }
 
@@ -165,10 +169,12 @@ static enum status read_banner(struct parser *parser)
     TRY(read_keyword(parser, objects, "\"matrix\"", &place));
     TRY(read_keyword(parser, layouts, "coordinate or array", &parser->layout));
     TRY(read_keyword(parser, fields, "real, integer, complex or pattern", &parser->field));
-    TRY(read_keyword(parser, symmetries, "general, symmetric, skew-symmetric or hermitian", &place));
+    TRY(read_keyword(parser, symmetries, "general, symmetric, skew-symmetric or hermitian",
+                     &place));
     parser->entries.mirror = place;
     if (parser->field == PATTERN && parser->layout == ARRAY)
-        return FAIL_ON_LINE(parser, STATUS_MALFORMED_BODY, "%s", "says pattern, which needs coordinate");
+        return FAIL_ON_LINE(parser, STATUS_MALFORMED_BODY, "%s",
+                            "says pattern, which needs coordinate");
     return end_line(parser);
 }
 
@@ -180,9 +186,11 @@ static enum status read_sizes(struct parser *parser, int64_t file_size)
     find_word(parser, true);
     TRY(read_integer(parser, "the number of rows", &shape[0]));
     TRY(read_integer(parser, "the number of columns", &shape[1]));
-    TRY(tensor_init(&entries->matrix, parser->field == COMPLEX ? DTYPE_COMPLEX128 : DTYPE_FLOAT64, 2, shape));
+    TRY(tensor_init(&entries->matrix, parser->field == COMPLEX ? DTYPE_COMPLEX128 : DTYPE_FLOAT64,
+                    2, shape));
     if (entries->mirror != MIRROR_NOTHING && shape[0] != shape[1])
-        return FAIL_ON_LINE(parser, STATUS_SHAPE_MISMATCH, "gives a %s matrix the shape %s, which is not square",
+        return FAIL_ON_LINE(parser, STATUS_SHAPE_MISMATCH,
+                            "gives a %s matrix the shape %s, which is not square",
                             symmetries[entries->mirror], shape_text(2, shape).text);
     if (parser->layout == COORDINATE)
         TRY(read_integer(parser, "the number of entries", &entries->count));
@@ -192,7 +200,8 @@ static enum status read_sizes(struct parser *parser, int64_t file_size)
         entries->count = shape[0] * (shape[0] + (entries->mirror == MIRROR_NEGATED ? -1 : 1)) / 2;
     if (entries->count > file_size / 2) /* before any memory is taken for them */
         return FAIL(STATUS_SHAPE_MISMATCH,
-                    "the Matrix Market file is cut short: its %" PRId64 " bytes cannot hold %" PRId64 " entries",
+                    "the Matrix Market file is cut short: its %" PRId64
+                    " bytes cannot hold %" PRId64 " entries",
                     file_size, entries->count);
     return end_line(parser);
 }
@@ -201,7 +210,8 @@ static enum status begin_entry(struct parser *parser)
 {
     if (!find_word(parser, true))
         return FAIL(STATUS_SHAPE_MISMATCH,
-                    "the Matrix Market file is cut short: it has %" PRId64 " of its %" PRId64 " entries",
+                    "the Matrix Market file is cut short: it has %" PRId64 " of its %" PRId64
+                    " entries",
                     parser->done, parser->entries.count);
     return ++parser->done % CHECK_EVERY ? STATUS_OK : job_check(parser->job);
 }
@@ -230,11 +240,13 @@ static enum status read_coordinates(struct parser *parser, struct input *input)
         TRY(end_line(parser));
         if (row < 1 || row > matrix->shape[0] || column < 1 || column > matrix->shape[1])
             return FAIL_ON_LINE(parser, STATUS_INVALID_ARGUMENT,
-                                "has an entry at (%" PRId64 ", %" PRId64 "), outside shape %s; its indices count from 1",
+                                "has an entry at (%" PRId64 ", %" PRId64
+                                "), outside shape %s; its indices count from 1",
                                 row, column, tensor_shape_text(matrix).text);
         if (row == column && entries->mirror == MIRROR_NEGATED && !scalar_is_zero(value))
-            return FAIL_ON_LINE(parser, STATUS_INVALID_ARGUMENT, "%s",
-                                "has an entry on the diagonal, which is zero in a skew-symmetric matrix");
+            return FAIL_ON_LINE(
+                parser, STATUS_INVALID_ARGUMENT, "%s",
+                "has an entry on the diagonal, which is zero in a skew-symmetric matrix");
         entries->rows[i] = row - 1;
         entries->columns[i] = column - 1;
         dtype_store(matrix->dtype, entries->values + i * dtype_size(matrix->dtype), value);
@@ -258,7 +270,8 @@ static enum status read_array(struct parser *parser, struct input *input)
             TRY(begin_entry(parser));
             TRY(read_value(parser, &value));
             if (mirror)
-                dtype_store(matrix.dtype, tensor_at(&matrix, row * rows + column), mirrored(mirror, value));
+                dtype_store(matrix.dtype, tensor_at(&matrix, row * rows + column),
+                            mirrored(mirror, value));
             dtype_store(matrix.dtype, tensor_at(&matrix, column * rows + row), value);
         }
     return rope_append(input->bytes, matrix.data, tensor_bytes(&matrix), tensor_bytes(&matrix));
@@ -277,7 +290,8 @@ enum status matrix_market_read(struct job *job, const struct rope *file, struct 
     TRY(parser.layout == ARRAY ? read_array(&parser, input) : read_coordinates(&parser, input));
     job_rewind(job, before);
     if (find_word(&parser, true))
-        return FAIL_ON_LINE(&parser, STATUS_SHAPE_MISMATCH, "goes on after the %" PRId64 " entries that its sizes call for",
+        return FAIL_ON_LINE(&parser, STATUS_SHAPE_MISMATCH,
+                            "goes on after the %" PRId64 " entries that its sizes call for",
                             parser.entries.count);
     return STATUS_OK;
 }

@@ -7,7 +7,8 @@
 #include <string.h>
 #include <strings.h>
 
-const char *const media_types[] = {MEDIA_JSON, MEDIA_FRAME, MEDIA_NPY, MEDIA_MATRIX_MARKET, MEDIA_MULTIPART};
+const char *const media_types[] = {MEDIA_JSON, MEDIA_FRAME, MEDIA_NPY, MEDIA_MATRIX_MARKET,
+                                   MEDIA_MULTIPART};
 
 /* Whether a header, or one item of a list, names this media type, whatever its parameters. */
 static bool names_type(const char *item, const char *type)
@@ -78,7 +79,8 @@ static double quality_of(const char *accept, const char *range)
 /* At the same quality a type that is named beats a wildcard, and a named file beats the others. */
 double media_preference(const char *accept, enum media form)
 {
-    const char *ranges[] = {media_types[form], form == MEDIA_FORM_MATRIX_MARKET ? "text/*" : "application/*", "*/*"};
+    const char *ranges[] = {media_types[form],
+                            form == MEDIA_FORM_MATRIX_MARKET ? "text/*" : "application/*", "*/*"};
     bool is_file = form >= MEDIA_FORM_NPY;
 
     if (!accept || !*accept)

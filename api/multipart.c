@@ -66,7 +66,8 @@ static const char *header_value(const char *line, const char *name)
 {
     size_t length = strlen(name);
 
-    return strncasecmp(line, name, length) == 0 ? line + length + strspn(line + length, " \t") : NULL;
+    return strncasecmp(line, name, length) == 0 ? line + length + strspn(line + length, " \t")
+                                                : NULL;
 }
 
 static enum status read_headers(struct multipart *multipart, struct form_part *part)
@@ -104,7 +105,8 @@ static enum status begin_part(struct multipart *multipart)
     TRY(read_headers(multipart, part));
     for (const struct form_part *earlier = multipart->first; earlier; earlier = earlier->next)
         if (strcmp(earlier->name, part->name) == 0)
-            return FAIL_AT(STATUS_MALFORMED_BODY, part->name, "two parts are named '%s'", part->name);
+            return FAIL_AT(STATUS_MALFORMED_BODY, part->name, "two parts are named '%s'",
+                           part->name);
     *(multipart->last ? &multipart->last->next : &multipart->first) = part;
     multipart->last = part;
     multipart->state = IN_CONTENT;
@@ -123,7 +125,8 @@ static enum status take_header_byte(struct multipart *multipart, char c)
     text[size] = '\0';
     if (size == 2 && strcmp(text, "--") == 0)
         multipart->state = AFTER_END;
-    return size >= 4 && strcmp(text + size - 4, "\r\n\r\n") == 0 ? begin_part(multipart) : STATUS_OK;
+    return size >= 4 && strcmp(text + size - 4, "\r\n\r\n") == 0 ? begin_part(multipart)
+                                                                 : STATUS_OK;
 }
 
 enum status multipart_feed(struct multipart *multipart, const char *data, int64_t size)

@@ -10,8 +10,11 @@
 
 enum { MAGIC_BYTES = 6, ALIGNMENT = 64, LONGEST_HEADER = 1 << 16 };
 
-static const char kind_letters[] = {[KIND_BOOL] = 'b', [KIND_SIGNED] = 'i', [KIND_UNSIGNED] = 'u',
-                                    [KIND_REAL] = 'f', [KIND_COMPLEX] = 'c'};
+static const char kind_letters[] = {[KIND_BOOL] = 'b',
+                                    [KIND_SIGNED] = 'i',
+                                    [KIND_UNSIGNED] = 'u',
+                                    [KIND_REAL] = 'f',
+                                    [KIND_COMPLEX] = 'c'};
 
 /* The header is a Python dict, read from `at` on. */
 struct header {
@@ -126,7 +129,8 @@ static enum status read_dict(struct header *header)
         } else {
             header->has_order = true;
             header->column_major = take(header, "True");
-            if (strcmp(key, "fortran_order") != 0 || !(header->column_major || take(header, "False")))
+            if (strcmp(key, "fortran_order") != 0 ||
+                !(header->column_major || take(header, "False")))
                 return unreadable(header);
         }
         take(header, ",");
@@ -167,7 +171,8 @@ static enum status read_header(struct job *job, const struct rope *file, struct 
 
 static enum status swap_bytes(struct job *job, struct input *input)
 {
-    int64_t left = tensor_bytes(&input->tensor), width = dtype_size(dtype_real(input->tensor.dtype));
+    int64_t left = tensor_bytes(&input->tensor),
+            width = dtype_size(dtype_real(input->tensor.dtype));
     struct rope_reader reader = rope_range(input->bytes, input->offset, left);
     char buffer[4096];
 
@@ -211,8 +216,9 @@ enum status npy_read(struct job *job, struct rope *file, struct input *input)
 enum status npy_check(const struct tensor *tensor)
 {
     if (tensor->sparse)
-        return FAIL(STATUS_NOT_ACCEPTABLE, ".npy cannot hold a sparse matrix; accept " MEDIA_MATRIX_MARKET
-                                           ", or make it dense with astype");
+        return FAIL(STATUS_NOT_ACCEPTABLE,
+                    ".npy cannot hold a sparse matrix; accept " MEDIA_MATRIX_MARKET
+                    ", or make it dense with astype");
     if (tensor->dtype == DTYPE_BFLOAT16)
         return FAIL(STATUS_NOT_ACCEPTABLE, ".npy has no bfloat16; convert it with astype");
     return STATUS_OK;
@@ -225,10 +231,11 @@ enum status npy_write(struct reply *reply, const struct tensor *tensor, enum ord
     struct shape_text shape = tensor_shape_text(tensor);
     int size = (int)dtype_size(tensor->dtype);
     char dict[sizeof shape + 64];
-    int length = snprintf(dict, sizeof dict, "{'descr': '%c%c%d', 'fortran_order': %s, 'shape': (%.*s%s), }",
-                          size > 1 ? '<' : '|', kind_letters[dtype_traits[tensor->dtype].kind], size,
-                          order == ORDER_F ? "True" : "False", (int)strlen(shape.text) - 2,
-                          shape.text + 1, tensor->rank == 1 ? "," : "");
+    int length =
+        snprintf(dict, sizeof dict, "{'descr': '%c%c%d', 'fortran_order': %s, 'shape': (%.*s%s), }",
+                 size > 1 ? '<' : '|', kind_letters[dtype_traits[tensor->dtype].kind], size,
+                 order == ORDER_F ? "True" : "False", (int)strlen(shape.text) - 2, shape.text + 1,
+                 tensor->rank == 1 ? "," : "");
     int padded = (int)divide_up(PREFIX + length + 1, ALIGNMENT) * ALIGNMENT - PREFIX;
 
     fprintf(reply->out, "\x93NUMPY\1%c%c%c%-*s\n", 0, padded & 0xff, padded >> 8, padded - 1, dict);

@@ -65,7 +65,8 @@ static json_t *type_schema(const struct param *param)
         return json_pack("{s:s, s:I, s:I}", "type", "number", "minimum", (json_int_t)param->min,
                          "maximum", (json_int_t)param->max);
     case PARAM_ORDER:
-        return json_pack("{s:[{s:s}, o, o]}", "anyOf", "type", "number", choice_schema(param->choices),
+        return json_pack("{s:[{s:s}, o, o]}", "anyOf", "type", "number",
+                         choice_schema(param->choices),
                          choice_schema((const char *[]){"Infinity", "-Infinity", NULL}));
     case PARAM_CHOICE:
         return choice_schema(param->choices);
@@ -75,7 +76,8 @@ static json_t *type_schema(const struct param *param)
         return either(integer_schema(param), list_schema(integer_schema(param), 1, MAX_RANK));
     default:
         return json_pack(
-            "{s:[o, o*, o]}", "anyOf", integer_schema(param), param->choices ? choice_schema(param->choices) : NULL,
+            "{s:[o, o*, o]}", "anyOf", integer_schema(param),
+            param->choices ? choice_schema(param->choices) : NULL,
             list_schema(either(integer_schema(param), list_schema(integer_schema(param), 2, 2)), 1,
                         MAX_RANK));
     }
@@ -106,7 +108,9 @@ static json_t *param_schema(const struct param *param)
 {
     json_t *schema = described(type_schema(param), param->doc);
 
-    return param->no_default || param->required ? schema : with_member(schema, "default", default_json(param));
+    return param->no_default || param->required
+               ? schema
+               : with_member(schema, "default", default_json(param));
 }
 
 static json_t *with_params(json_t *properties, const struct param *params, int count)
@@ -196,8 +200,9 @@ static json_t *inputs_schema(const struct op *op, const char *tensor_schema, jso
 
     for (int i = 0; i < op_param_count(op); i++)
         if (op->params[i].required)
-            schema = build_checked(schema, json_array_append_new(json_object_get(schema, "required"),
-                                                                 json_string(op->params[i].name)));
+            schema =
+                build_checked(schema, json_array_append_new(json_object_get(schema, "required"),
+                                                            json_string(op->params[i].name)));
     return schema;
 }
 

@@ -52,7 +52,8 @@ static enum status read_real(const struct param *param, json_t *json, struct par
     double *number = &value->scalar.re;
 
     json = field_unboxed(json);
-    if (field_number(json, number) && *number >= (double)param->min && *number <= (double)param->max)
+    if (field_number(json, number) && *number >= (double)param->min &&
+        *number <= (double)param->max)
         return STATUS_OK;
     return FAIL(STATUS_INVALID_ARGUMENT, "%s is %s, and must be a number from %lld to %lld",
                 param->name, field_text(json).text, (long long)param->min, (long long)param->max);
@@ -69,7 +70,8 @@ static enum status read_order(const struct param *param, json_t *json, struct pa
 
     struct error choices = *error_last();
 
-    return FAIL(STATUS_INVALID_ARGUMENT, "%.400s, a number, \"Infinity\" or \"-Infinity\"", choices.detail);
+    return FAIL(STATUS_INVALID_ARGUMENT, "%.400s, a number, \"Infinity\" or \"-Infinity\"",
+                choices.detail);
 }
 
 static enum status read_scalar(const struct param *param, json_t *json, struct param_value *value)
@@ -231,7 +233,8 @@ enum status params_read(const struct param *params, int count, const json_t *obj
         if (json)
             TRY(error_within(param->name, read_value(param, json, &values[i])));
         else if (place >= 0)
-            TRY(read_from_query(param, query->values[place], place >= query->count - query->from_parts, &values[i]));
+            TRY(read_from_query(param, query->values[place],
+                                place >= query->count - query->from_parts, &values[i]));
     }
     return STATUS_OK;
 }

@@ -37,8 +37,8 @@ enum status reply_splice(struct reply *reply, struct rope_reader bytes, int64_t 
     struct splice *splice = malloc(sizeof *splice);
 
     TRY(error_unless_allocated(splice));
-    *splice = (struct splice){
-        .at = ftell(reply->out), .encoder = base64_encoder(bytes), .size = size};
+    *splice =
+        (struct splice){.at = ftell(reply->out), .encoder = base64_encoder(bytes), .size = size};
     *(reply->last ? &reply->last->next : &reply->first) = splice;
     reply->last = splice;
     reply->head.length += reply->is_json ? base64_length(size) : size;
@@ -50,7 +50,8 @@ static int64_t aligned(int64_t position)
     return divide_up(position, FRAME_ALIGNMENT) * FRAME_ALIGNMENT;
 }
 
-enum status reply_attach(struct reply *reply, struct rope_reader bytes, int64_t size, int64_t *offset)
+enum status reply_attach(struct reply *reply, struct rope_reader bytes, int64_t size,
+                         int64_t *offset)
 {
     /* An empty tensor needs no padding before it, which the body would otherwise end in. */
     *offset = size ? aligned(reply->raw_size) : 0;
@@ -126,7 +127,8 @@ int64_t reply_read(struct reply *reply, char *buffer, int64_t size)
         reply->text_read += count;
         done += count;
         if (splice)
-            done += reply->is_json ? base64_encode(&splice->encoder, buffer + done, size - done) : rope_read(&splice->encoder.reader, buffer + done, size - done);
+            done += reply->is_json ? base64_encode(&splice->encoder, buffer + done, size - done)
+                                   : rope_read(&splice->encoder.reader, buffer + done, size - done);
         if (!splice || done == size)
             return done;
         reply->unread = splice->next;

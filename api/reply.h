@@ -37,11 +37,13 @@ enum status reply_open(struct reply *reply, int status, const char *media_type);
 /* `value` must outlast the reply. */
 void reply_header(struct reply *reply, const char *name, const char *value);
 
-/* Puts the reader's `size` bytes here, as base64 in JSON and else raw. They must outlast the reply. */
+/* Puts the reader's `size` bytes here, as base64 in JSON and else raw. They must outlast the reply.
+ */
 enum status reply_splice(struct reply *reply, struct rope_reader bytes, int64_t size);
 
 /* The same in a frame, where they follow the JSON, raw; gives their offset. */
-enum status reply_attach(struct reply *reply, struct rope_reader bytes, int64_t size, int64_t *offset);
+enum status reply_attach(struct reply *reply, struct rope_reader bytes, int64_t size,
+                         int64_t *offset);
 
 enum status reply_close(struct reply *reply);
 

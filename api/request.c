@@ -63,13 +63,15 @@ static enum status choose_reply(struct request *request)
     double frame = media_preference(accept, MEDIA_FORM_FRAME);
     bool framed = media_of_body(request_header(request, "Content-Type")) == MEDIA_FORM_FRAME;
 
-    request->reply_form = (json == frame ? framed : frame > json) ? MEDIA_FORM_FRAME : MEDIA_FORM_JSON;
-    for (enum media form = 0; form <= (gives_files ? MEDIA_FORM_MATRIX_MARKET : MEDIA_FORM_FRAME); form++)
+    request->reply_form =
+        (json == frame ? framed : frame > json) ? MEDIA_FORM_FRAME : MEDIA_FORM_JSON;
+    for (enum media form = 0; form <= (gives_files ? MEDIA_FORM_MATRIX_MARKET : MEDIA_FORM_FRAME);
+         form++)
         if (media_preference(accept, form) > 0)
             return STATUS_OK;
     return FAIL(STATUS_NOT_ACCEPTABLE,
-                "Accept is '%.80s', and this route answers in " MEDIA_JSON "%s or " MEDIA_FRAME, accept,
-                gives_files ? ", " MEDIA_NPY ", " MEDIA_MATRIX_MARKET : "");
+                "Accept is '%.80s', and this route answers in " MEDIA_JSON "%s or " MEDIA_FRAME,
+                accept, gives_files ? ", " MEDIA_NPY ", " MEDIA_MATRIX_MARKET : "");
 }
 
 static enum status read_names(struct request *request)

@@ -20,11 +20,11 @@ struct route {
     /* Has a job and a namespace, may answer in a frame, and is refused while the server is not
      * ready. */
     bool does_work;
-    bool gives_files; /* .npy or Matrix Market, if they are accepted */
+    bool gives_files;                             /* .npy or Matrix Market, if they are accepted */
     const struct param *params[MAX_ROUTE_PARAMS]; /* of the query string */
     bool takes_common_params;                     /* there too */
-    const char *body_schema; /* NULL if the body is not read, as it never is without work */
-    const char *reply_type; /* JSON if NULL */
+    const char *body_schema;  /* NULL if the body is not read, as it never is without work */
+    const char *reply_type;   /* JSON if NULL */
     const char *reply_schema; /* NULL for 204 */
     bool may_create;          /* and answer 201 */
 };

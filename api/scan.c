@@ -298,7 +298,8 @@ static enum status report_syntax(const struct scanner *scanner, const json_error
     bool non_finite = strstr(error->text, "near 'NaN'") || strstr(error->text, "near 'Infinity'") ||
                       strstr(error->text, "near '-'");
 
-    for (int64_t i = scanner->first_rewrite; i < scanner->rewrite_count && scanner->rewrites[i].text_end <= in_text; i++)
+    for (int64_t i = scanner->first_rewrite;
+         i < scanner->rewrite_count && scanner->rewrites[i].text_end <= in_text; i++)
         in_body = scanner->rewrites[i].body_end + in_text - scanner->rewrites[i].text_end;
     return FAIL(STATUS_MALFORMED_BODY, "cannot read the body as JSON: %s, at byte %" PRId64 "%s",
                 error->text, in_body,
@@ -330,7 +331,7 @@ enum status scanner_finish(struct scanner *scanner, json_t **root)
     int64_t skipped = scanner->size >= 3 && memcmp(scanner->text, byte_order_mark, 3) == 0 ? 3 : 0;
 
     *root = json_loadb(scanner->text + skipped, (size_t)(scanner->size - skipped),
-                               JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
+                       JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
     if (!*root)
         return report_syntax(scanner, &error, skipped);
     scanner->first_rewrite = scanner->rewrite_count;
@@ -369,7 +370,8 @@ struct base64_decoder *scanner_payload(const struct scanner *scanner, const json
 enum status scanner_attach(struct scanner *scanner, void *attachment, json_t **value)
 {
     char mark[32];
-    int length = snprintf(mark, sizeof mark, "%c%c%" PRId64, 0, MARK_ATTACHMENT, scanner->rewrite_count);
+    int length =
+        snprintf(mark, sizeof mark, "%c%c%" PRId64, 0, MARK_ATTACHMENT, scanner->rewrite_count);
 
     TRY(note_rewrite(scanner, 0, attachment));
     scanner->first_rewrite = scanner->rewrite_count;

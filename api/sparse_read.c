@@ -1,4 +1,5 @@
-/* A sparse matrix in JSON: csr, csc or coo. Every index is checked here, before anything uses it. */
+/* A sparse matrix in JSON: csr, csc or coo. Every index is checked here, before anything uses it.
+ */
 #include "api/fields.h"
 #include "api/sparse.h"
 #include "api/tensor_read.h"
@@ -12,8 +13,10 @@ enum { FIRST, SECOND, VALUES, PARTS };
 const char *const sparse_formats[] = {"csr", "csc", "coo", NULL};
 
 /* The three parts come first. */
-static const char *const compressed_fields[] = {"indptr", "indices", "values", "format", "shape", "dtype", NULL};
-static const char *const coordinate_fields[] = {"row", "col", "values", "format", "shape", "dtype", NULL};
+static const char *const compressed_fields[] = {"indptr", "indices", "values", "format",
+                                                "shape",  "dtype",   NULL};
+static const char *const coordinate_fields[] = {"row",   "col",   "values", "format",
+                                                "shape", "dtype", NULL};
 
 static struct rope_reader reader_of(const struct input *part)
 {

@@ -172,7 +172,9 @@ static enum status read_lists(struct request *request, json_t *data, struct head
 static enum status read_object(struct request *request, json_t *object, struct header *header)
 {
     static const char *const known[] = {"dtype", "shape", "data", "order", "offset", "ref", NULL};
-    static const char *const of_any_form[] = {"dtype", "shape", "data", "order", "offset", "ref", "format", "indptr", "indices", "values", "row", "col", NULL};
+    static const char *const of_any_form[] = {"dtype", "shape",  "data",   "order",   "offset",
+                                              "ref",   "format", "indptr", "indices", "values",
+                                              "row",   "col",    NULL};
     json_t *data = field_get(object, "data");
     json_t *offset = field_get(object, "offset");
 
@@ -194,7 +196,8 @@ static enum status read_object(struct request *request, json_t *object, struct h
 /* Takes whatever a reply has said about a stored tensor. */
 static enum status read_reference(struct request *request, json_t *object, int *slot)
 {
-    static const char *const known[] = {"ref", "dtype", "shape", "format", "bytes", "location", NULL};
+    static const char *const known[] = {"ref",   "dtype",    "shape", "format",
+                                        "bytes", "location", NULL};
     struct header header = {0};
     const char *name;
 
@@ -223,13 +226,15 @@ static enum status read_dense(struct request *request, json_t *json, struct head
                     "found %s where a tensor belongs: lists of numbers, {\"dtype\", \"shape\", "
                     "\"data\"} with base64 data, or {\"ref\": name}",
                     field_text(json).text);
-    TRY(json_is_object(json) ? read_object(request, json, header) : read_lists(request, json, header));
+    TRY(json_is_object(json) ? read_object(request, json, header)
+                             : read_lists(request, json, header));
     tensor_pack(&header->tensor, header->order);
     *input = (struct input){header->tensor, !header->has_dtype, header->bytes, header->offset};
     return STATUS_OK;
 }
 
-enum status tensor_read_dense(struct request *request, json_t *json, json_t *dtype, struct input *input)
+enum status tensor_read_dense(struct request *request, json_t *json, json_t *dtype,
+                              struct input *input)
 {
     struct header header = {.has_dtype = dtype != NULL};
     int64_t wanted = DTYPE_FLOAT64;

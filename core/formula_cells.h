@@ -14,7 +14,8 @@ FORMULA uint64_t scramble(uint64_t bits)
 /* Draw `number` of a seed's sequence: a multiple of 2^-digits in [0, 1). */
 FORMULA double draw(uint64_t seed, int64_t number, int digits)
 {
-    uint64_t bits = scramble(scramble(seed) + (uint64_t)(number + 1) * UINT64_C(0x9e3779b97f4a7c15));
+    uint64_t bits =
+        scramble(scramble(seed) + (uint64_t)(number + 1) * UINT64_C(0x9e3779b97f4a7c15));
 
     return ldexp((double)(bits >> (64 - digits)), -digits);
 }

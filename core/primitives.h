@@ -147,9 +147,9 @@ enum fold_kind {
 /* A reduction. Both walks have the operands x and y, and `kept` also has out. */
 struct fold {
     enum fold_kind kind;
-    struct tensor x, y, out; /* y has no data unless the kind reads it */
-    bool conjugate;          /* x */
-    double power;            /* for FOLD_NORM_P */
+    struct tensor x, y, out;  /* y has no data unless the kind reads it */
+    bool conjugate;           /* x */
+    double power;             /* for FOLD_NORM_P */
     struct walk kept, folded; /* the second may be empty */
 };
 
@@ -195,8 +195,8 @@ struct spmm {
 /* The scalars of one system in an iterative solver. Zeroed at first. */
 struct krylov_system {
     alignas(DTYPE_MAX_SIZE) struct scalar dot; /* these three are given to a stage */
-    double norm, scale;                         /* of a vector, and of b */
-    struct scalar factor;                       /* which gives this */
+    double norm, scale;                        /* of a vector, and of b */
+    struct scalar factor;                      /* which gives this */
     struct scalar carried; /* cg's rᴴz, or the last of gmres's right-hand sides */
     double limit, residual;
     int64_t iterations, columns;

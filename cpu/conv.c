@@ -54,7 +54,8 @@ static void unfold_tap(const struct conv *conv, int64_t base, int64_t tap, int64
 static struct tensor matrix_in(const struct tensor *t, int64_t offset, int64_t rows,
                                int64_t columns, int64_t leading)
 {
-    return (struct tensor){t->dtype, 3, {1, rows, columns}, {0, leading, 1}, .data = tensor_at(t, offset)};
+    return (struct tensor){
+        t->dtype, 3, {1, rows, columns}, {0, leading, 1}, .data = tensor_at(t, offset)};
 }
 
 enum status cpu_conv(struct ctx *ctx, const struct conv *conv)

@@ -64,13 +64,17 @@ static lapack_int geqrf(const struct problem *p)
 {
     switch (p->dtype) {
     case DTYPE_FLOAT32:
-        return LAPACKE_sgeqrf_work(BY_COLUMNS, p->m, p->n, p->a, p->m, p->values, p->work, p->work_size);
+        return LAPACKE_sgeqrf_work(BY_COLUMNS, p->m, p->n, p->a, p->m, p->values, p->work,
+                                   p->work_size);
     case DTYPE_FLOAT64:
-        return LAPACKE_dgeqrf_work(BY_COLUMNS, p->m, p->n, p->a, p->m, p->values, p->work, p->work_size);
+        return LAPACKE_dgeqrf_work(BY_COLUMNS, p->m, p->n, p->a, p->m, p->values, p->work,
+                                   p->work_size);
     case DTYPE_COMPLEX64:
-        return LAPACKE_cgeqrf_work(BY_COLUMNS, p->m, p->n, p->a, p->m, p->values, p->work, p->work_size);
+        return LAPACKE_cgeqrf_work(BY_COLUMNS, p->m, p->n, p->a, p->m, p->values, p->work,
+                                   p->work_size);
     default:
-        return LAPACKE_zgeqrf_work(BY_COLUMNS, p->m, p->n, p->a, p->m, p->values, p->work, p->work_size);
+        return LAPACKE_zgeqrf_work(BY_COLUMNS, p->m, p->n, p->a, p->m, p->values, p->work,
+                                   p->work_size);
     }
 }
 
@@ -128,13 +132,17 @@ static lapack_int gesdd(const struct problem *p)
 
     switch (p->dtype) {
     case DTYPE_FLOAT32:
-        return LAPACKE_sgesdd_work(BY_COLUMNS, job, n, n, p->a, n, p->values, p->left, n, p->right, n, p->work, p->work_size, p->integer_work);
+        return LAPACKE_sgesdd_work(BY_COLUMNS, job, n, n, p->a, n, p->values, p->left, n, p->right,
+                                   n, p->work, p->work_size, p->integer_work);
     case DTYPE_FLOAT64:
-        return LAPACKE_dgesdd_work(BY_COLUMNS, job, n, n, p->a, n, p->values, p->left, n, p->right, n, p->work, p->work_size, p->integer_work);
+        return LAPACKE_dgesdd_work(BY_COLUMNS, job, n, n, p->a, n, p->values, p->left, n, p->right,
+                                   n, p->work, p->work_size, p->integer_work);
     case DTYPE_COMPLEX64:
-        return LAPACKE_cgesdd_work(BY_COLUMNS, job, n, n, p->a, n, p->values, p->left, n, p->right, n, p->work, p->work_size, p->real_work, p->integer_work);
+        return LAPACKE_cgesdd_work(BY_COLUMNS, job, n, n, p->a, n, p->values, p->left, n, p->right,
+                                   n, p->work, p->work_size, p->real_work, p->integer_work);
     default:
-        return LAPACKE_zgesdd_work(BY_COLUMNS, job, n, n, p->a, n, p->values, p->left, n, p->right, n, p->work, p->work_size, p->real_work, p->integer_work);
+        return LAPACKE_zgesdd_work(BY_COLUMNS, job, n, n, p->a, n, p->values, p->left, n, p->right,
+                                   n, p->work, p->work_size, p->real_work, p->integer_work);
     }
 }
 
@@ -150,13 +158,19 @@ static lapack_int syevd(const struct problem *p)
 
     switch (p->dtype) {
     case DTYPE_FLOAT32:
-        return LAPACKE_ssyevd_work(BY_COLUMNS, job, 'L', n, p->a, n, p->values, p->work, p->work_size, p->integer_work, integers);
+        return LAPACKE_ssyevd_work(BY_COLUMNS, job, 'L', n, p->a, n, p->values, p->work,
+                                   p->work_size, p->integer_work, integers);
     case DTYPE_FLOAT64:
-        return LAPACKE_dsyevd_work(BY_COLUMNS, job, 'L', n, p->a, n, p->values, p->work, p->work_size, p->integer_work, integers);
+        return LAPACKE_dsyevd_work(BY_COLUMNS, job, 'L', n, p->a, n, p->values, p->work,
+                                   p->work_size, p->integer_work, integers);
     case DTYPE_COMPLEX64:
-        return LAPACKE_cheevd_work(BY_COLUMNS, job, 'L', n, p->a, n, p->values, p->work, p->work_size, p->real_work, eigh_reals(p), p->integer_work, integers);
+        return LAPACKE_cheevd_work(BY_COLUMNS, job, 'L', n, p->a, n, p->values, p->work,
+                                   p->work_size, p->real_work, eigh_reals(p), p->integer_work,
+                                   integers);
     default:
-        return LAPACKE_zheevd_work(BY_COLUMNS, job, 'L', n, p->a, n, p->values, p->work, p->work_size, p->real_work, eigh_reals(p), p->integer_work, integers);
+        return LAPACKE_zheevd_work(BY_COLUMNS, job, 'L', n, p->a, n, p->values, p->work,
+                                   p->work_size, p->real_work, eigh_reals(p), p->integer_work,
+                                   integers);
     }
 }
 
@@ -171,15 +185,19 @@ static lapack_int geev(const struct problem *p)
 
     switch (p->dtype) {
     case DTYPE_FLOAT32:
-        info = LAPACKE_sgeev_work(BY_COLUMNS, 'N', job, n, p->a, n, re, im, NULL, 1, p->right, n, p->work, p->work_size);
+        info = LAPACKE_sgeev_work(BY_COLUMNS, 'N', job, n, p->a, n, re, im, NULL, 1, p->right, n,
+                                  p->work, p->work_size);
         break;
     case DTYPE_FLOAT64:
-        info = LAPACKE_dgeev_work(BY_COLUMNS, 'N', job, n, p->a, n, re, im, NULL, 1, p->right, n, p->work, p->work_size);
+        info = LAPACKE_dgeev_work(BY_COLUMNS, 'N', job, n, p->a, n, re, im, NULL, 1, p->right, n,
+                                  p->work, p->work_size);
         break;
     case DTYPE_COMPLEX64:
-        return LAPACKE_cgeev_work(BY_COLUMNS, 'N', job, n, p->a, n, p->values, NULL, 1, p->right, n, p->work, p->work_size, p->real_work);
+        return LAPACKE_cgeev_work(BY_COLUMNS, 'N', job, n, p->a, n, p->values, NULL, 1, p->right, n,
+                                  p->work, p->work_size, p->real_work);
     default:
-        return LAPACKE_zgeev_work(BY_COLUMNS, 'N', job, n, p->a, n, p->values, NULL, 1, p->right, n, p->work, p->work_size, p->real_work);
+        return LAPACKE_zgeev_work(BY_COLUMNS, 'N', job, n, p->a, n, p->values, NULL, 1, p->right, n,
+                                  p->work, p->work_size, p->real_work);
     }
     cpu_move(p->values, 2, re, 1, n, size);
     cpu_move((char *)p->values + size, 2, im, 1, n, size);

@@ -57,8 +57,9 @@ static int64_t least_memory(const struct job *job, const struct step *step)
         if (!counted)
             bytes += tensor_bytes(&job->slots[step->in[i]].tensor);
         if (step->call.densifies[i])
-            bytes += tensor_count(&step->call.in[i]) *
-                     dtype_size(step->call.op->keeps_types ? step->call.in[i].dtype : step->call.dtype);
+            bytes +=
+                tensor_count(&step->call.in[i]) *
+                dtype_size(step->call.op->keeps_types ? step->call.in[i].dtype : step->call.dtype);
     }
     for (int i = step->call.op->may_overwrite; i < op_output_count(step->call.op); i++)
         bytes += tensor_bytes(&step->call.out[i]);
@@ -110,8 +111,8 @@ static enum status prepare_changes(struct engine *engine, struct job *job)
 /* Whether the job is one step that edits a stored tensor into that tensor's own name. */
 static bool may_overwrite(const struct job *job)
 {
-    if (job->step_count != 1 || !job->steps->call.op->may_overwrite || job->steps->call.densifies[1] ||
-        !transaction_is_certain(&job->transaction))
+    if (job->step_count != 1 || !job->steps->call.op->may_overwrite ||
+        job->steps->call.densifies[1] || !transaction_is_certain(&job->transaction))
         return false;
 
     const struct read *read = job->slots[job->steps->in[0]].read;

@@ -83,7 +83,7 @@ enum status tensor_file_write(int fd, const struct tensor *tensor, struct byte_s
 {
     struct header header = {
         .format = tensor->sparse ? SPARSE_FORMAT : DENSE_FORMAT,
-.entries = tensor->entries,
+        .entries = tensor->entries,
         .rank = (uint32_t)tensor->rank,
         .column_major = !tensor_is_packed(tensor, ORDER_C),
     };

@@ -24,7 +24,9 @@ with example(__doc__, 1_000_000) as (service, rows):
             outputs={"rows": "$best.indices", "scores": "$best.values"},
         )
 
-    scores = np.concatenate([chunk.astype(np.float32) @ query.astype(np.float32) for chunk in chunks])
+    scores = np.concatenate(
+        [chunk.astype(np.float32) @ query.astype(np.float32) for chunk in chunks]
+    )
     best = np.argsort(-scores)[:BEST]
     check("rows", found["rows"], best, 0)
     check("scores", found["scores"], scores[best], 1e-5)

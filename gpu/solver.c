@@ -17,19 +17,29 @@ enum status workspace_allocate(struct ctx *ctx, struct workspace *work)
     return ctx_host_scratch(ctx, (int64_t)work->host_bytes, &work->host);
 }
 
+static bool suits_cublas(const struct tensor *a)
+{
+    return !dtype_is_complex(a->dtype) && a->shape[1] == a->shape[2];
+}
+
+/* kernels/lu.cu says why cuBLAS gets only some stacks, and why its singular matrices are redone. */
 static enum status getrf_batched(struct ctx *ctx, const struct tensor *a, int *swaps, int *info)
 {
     struct gpu_context *gpu = gpu_of(ctx);
     int batch = (int)a->shape[0], n = (int)a->shape[1];
+    struct tensor originals;
     void *pointers;
 
-    if (dtype_is_complex(a->dtype))
-        return cuda_status(kernel_complex_getrf(&gpu->launch, a, swaps), "batched getrf");
+    if (!suits_cublas(a))
+        return cuda_status(kernel_getrf(&gpu->launch, a, swaps, NULL, NULL), "batched getrf");
+    TRY(ctx_matrices(ctx, &originals, a->dtype, batch, n, n));
+    TRY(ctx_copy(ctx, &originals, a, false));
     TRY(gpu_matrix_pointers(ctx, a, &pointers));
-    return blas_status(a->dtype == DTYPE_FLOAT32
-                           ? cublasSgetrfBatched(gpu->blas, n, pointers, n, swaps, info, batch)
-                           : cublasDgetrfBatched(gpu->blas, n, pointers, n, swaps, info, batch),
-                       "batched getrf");
+    TRY(blas_status(a->dtype == DTYPE_FLOAT32
+                        ? cublasSgetrfBatched(gpu->blas, n, pointers, n, swaps, info, batch)
+                        : cublasDgetrfBatched(gpu->blas, n, pointers, n, swaps, info, batch),
+                    "batched getrf"));
+    return cuda_status(kernel_getrf(&gpu->launch, a, swaps, originals.data, info), "batched getrf");
 }
 
 static enum status getrf_each(struct ctx *ctx, const struct tensor *a, int64_t *swaps, int *info)
@@ -47,9 +57,9 @@ static enum status getrf_each(struct ctx *ctx, const struct tensor *a, int64_t *
     for (int64_t i = 0; i < a->shape[0]; i++) {
         TRY(ctx_check(ctx));
         TRY(solver_status(cusolverDnXgetrf(gpu->solver, gpu->solver_params, m, n, type,
-                                           tensor_at(a, i * a->stride[0]), m, swaps + i * min_i64(m, n), type,
-                                           work.device, work.device_bytes, work.host,
-                                           work.host_bytes, info + i),
+                                           tensor_at(a, i * a->stride[0]), m,
+                                           swaps + i * min_i64(m, n), type, work.device,
+                                           work.device_bytes, work.host, work.host_bytes, info + i),
                           "getrf"));
     }
     return STATUS_OK;
@@ -57,12 +67,12 @@ static enum status getrf_each(struct ctx *ctx, const struct tensor *a, int64_t *
 
 enum status gpu_getrf(struct ctx *ctx, const struct tensor *a, const struct tensor *perm)
 {
-    bool batched = gpu_prefers_batched(a) && a->shape[1] == a->shape[2] &&
-                   (!dtype_is_complex(a->dtype) || a->shape[1] <= LARGEST_FOR_A_WARP);
+    bool batched = gpu_prefers_batched(a) && (suits_cublas(a) || a->shape[2] <= LARGEST_FOR_A_WARP);
     struct tensor swaps;
-    struct tensor info; /* says only what the diagonal shows */
+    struct tensor info;
 
-    TRY(ctx_tensor(ctx, &swaps, batched ? DTYPE_INT32 : DTYPE_INT64, 2, (int64_t[]){a->shape[0], min_i64(a->shape[1], a->shape[2])}));
+    TRY(ctx_tensor(ctx, &swaps, batched ? DTYPE_INT32 : DTYPE_INT64, 2,
+                   (int64_t[]){a->shape[0], min_i64(a->shape[1], a->shape[2])}));
     TRY(ctx_tensor(ctx, &info, DTYPE_INT32, 1, a->shape));
     TRY(batched ? getrf_batched(ctx, a, swaps.data, info.data)
                 : getrf_each(ctx, a, swaps.data, info.data));

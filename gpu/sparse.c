@@ -50,10 +50,14 @@ static cusparseStatus_t multiply(struct ctx *ctx, const struct spmm *spmm, size_
     union blas_scalar zero = {.wide = {0, 0}};
 
     if (p->vectors[0])
-        return size ? cusparseSpMV_bufferSize(sparse, op, &one, p->a, p->vectors[0], &zero, p->vectors[1], type, CUSPARSE_SPMV_ALG_DEFAULT, size)
-                    : cusparseSpMV(sparse, op, &one, p->a, p->vectors[0], &zero, p->vectors[1], type, CUSPARSE_SPMV_ALG_DEFAULT, p->buffer);
-    return size ? cusparseSpMM_bufferSize(sparse, op, plain, &one, p->a, p->matrices[0], &zero, p->matrices[1], type, CUSPARSE_SPMM_ALG_DEFAULT, size)
-                : cusparseSpMM(sparse, op, plain, &one, p->a, p->matrices[0], &zero, p->matrices[1], type, CUSPARSE_SPMM_ALG_DEFAULT, p->buffer);
+        return size ? cusparseSpMV_bufferSize(sparse, op, &one, p->a, p->vectors[0], &zero,
+                                              p->vectors[1], type, CUSPARSE_SPMV_ALG_DEFAULT, size)
+                    : cusparseSpMV(sparse, op, &one, p->a, p->vectors[0], &zero, p->vectors[1],
+                                   type, CUSPARSE_SPMV_ALG_DEFAULT, p->buffer);
+    return size ? cusparseSpMM_bufferSize(sparse, op, plain, &one, p->a, p->matrices[0], &zero,
+                                          p->matrices[1], type, CUSPARSE_SPMM_ALG_DEFAULT, size)
+                : cusparseSpMM(sparse, op, plain, &one, p->a, p->matrices[0], &zero, p->matrices[1],
+                               type, CUSPARSE_SPMM_ALG_DEFAULT, p->buffer);
 }
 
 static enum status prepare(struct ctx *ctx, struct spmm *spmm)
@@ -66,8 +70,11 @@ static enum status prepare(struct ctx *ctx, struct spmm *spmm)
     TRY(error_unless_allocated(prepared));
     TRY(cleanup_add(&ctx->scratch, release, prepared));
     spmm->prepared = prepared;
-    TRY(sparse_status(cusparseCreateConstCsr(&prepared->a, a->rows, a->columns, a->values.shape[0], a->starts, a->indices, a->values.data, CUSPARSE_INDEX_64I, CUSPARSE_INDEX_64I, CUSPARSE_INDEX_BASE_ZERO, gpu_data_type(a->values.dtype)),
-                      "describing a sparse matrix"));
+    TRY(sparse_status(
+        cusparseCreateConstCsr(&prepared->a, a->rows, a->columns, a->values.shape[0], a->starts,
+                               a->indices, a->values.data, CUSPARSE_INDEX_64I, CUSPARSE_INDEX_64I,
+                               CUSPARSE_INDEX_BASE_ZERO, gpu_data_type(a->values.dtype)),
+        "describing a sparse matrix"));
     TRY(sparse_status(describe_dense(prepared, 0, &spmm->x, by_columns), "describing a matrix"));
     TRY(sparse_status(describe_dense(prepared, 1, &spmm->y, by_columns), "describing a matrix"));
     TRY(sparse_status(multiply(ctx, spmm, &size), "sizing a sparse product"));

@@ -49,15 +49,26 @@ static cusolverStatus_t gesvd(const struct problem *p, struct workspace *work)
     int n = p->n;
 
     if (!work->allocated)
-        return cusolverDnXgesvd_bufferSize(p->gpu->solver, p->gpu->solver_params, job, job, n, n, p->type, p->a, n, p->values_type, p->values, p->type, p->left, n, p->type, p->right, n, p->type, &work->device_bytes, &work->host_bytes);
-    return cusolverDnXgesvd(p->gpu->solver, p->gpu->solver_params, job, job, n, n, p->type, p->a, n, p->values_type, p->values, p->type, p->left, n, p->type, p->right, n, p->type, work->device, work->device_bytes, work->host, work->host_bytes, p->info);
+        return cusolverDnXgesvd_bufferSize(p->gpu->solver, p->gpu->solver_params, job, job, n, n,
+                                           p->type, p->a, n, p->values_type, p->values, p->type,
+                                           p->left, n, p->type, p->right, n, p->type,
+                                           &work->device_bytes, &work->host_bytes);
+    return cusolverDnXgesvd(p->gpu->solver, p->gpu->solver_params, job, job, n, n, p->type, p->a, n,
+                            p->values_type, p->values, p->type, p->left, n, p->type, p->right, n,
+                            p->type, work->device, work->device_bytes, work->host, work->host_bytes,
+                            p->info);
 }
 
 static cusolverStatus_t syevd(const struct problem *p, struct workspace *work)
 {
     if (!work->allocated)
-        return cusolverDnXsyevd_bufferSize(p->gpu->solver, p->gpu->solver_params, p->mode, CUBLAS_FILL_MODE_LOWER, p->n, p->type, p->a, p->n, p->values_type, p->values, p->type, &work->device_bytes, &work->host_bytes);
-    return cusolverDnXsyevd(p->gpu->solver, p->gpu->solver_params, p->mode, CUBLAS_FILL_MODE_LOWER, p->n, p->type, p->a, p->n, p->values_type, p->values, p->type, work->device, work->device_bytes, work->host, work->host_bytes, p->info);
+        return cusolverDnXsyevd_bufferSize(
+            p->gpu->solver, p->gpu->solver_params, p->mode, CUBLAS_FILL_MODE_LOWER, p->n, p->type,
+            p->a, p->n, p->values_type, p->values, p->type, &work->device_bytes, &work->host_bytes);
+    return cusolverDnXsyevd(p->gpu->solver, p->gpu->solver_params, p->mode, CUBLAS_FILL_MODE_LOWER,
+                            p->n, p->type, p->a, p->n, p->values_type, p->values, p->type,
+                            work->device, work->device_bytes, work->host, work->host_bytes,
+                            p->info);
 }
 
 static cusolverStatus_t geev(const struct problem *p, struct workspace *work)
@@ -65,8 +76,14 @@ static cusolverStatus_t geev(const struct problem *p, struct workspace *work)
     int n = p->n;
 
     if (!work->allocated)
-        return cusolverDnXgeev_bufferSize(p->gpu->solver, p->gpu->solver_params, CUSOLVER_EIG_MODE_NOVECTOR, p->mode, n, p->type, p->a, n, p->values_type, p->values, p->type, NULL, n, p->type, p->right, n, p->type, &work->device_bytes, &work->host_bytes);
-    return cusolverDnXgeev(p->gpu->solver, p->gpu->solver_params, CUSOLVER_EIG_MODE_NOVECTOR, p->mode, n, p->type, p->a, n, p->values_type, p->values, p->type, NULL, n, p->type, p->right, n, p->type, work->device, work->device_bytes, work->host, work->host_bytes, p->info);
+        return cusolverDnXgeev_bufferSize(
+            p->gpu->solver, p->gpu->solver_params, CUSOLVER_EIG_MODE_NOVECTOR, p->mode, n, p->type,
+            p->a, n, p->values_type, p->values, p->type, NULL, n, p->type, p->right, n, p->type,
+            &work->device_bytes, &work->host_bytes);
+    return cusolverDnXgeev(p->gpu->solver, p->gpu->solver_params, CUSOLVER_EIG_MODE_NOVECTOR,
+                           p->mode, n, p->type, p->a, n, p->values_type, p->values, p->type, NULL,
+                           n, p->type, p->right, n, p->type, work->device, work->device_bytes,
+                           work->host, work->host_bytes, p->info);
 }
 
 /* It gives v rather than vᴴ. */
@@ -79,17 +96,25 @@ static cusolverStatus_t gesvdj(const struct problem *p, void *work, int *size)
 
     switch (p->dtype) {
     case DTYPE_FLOAT32:
-        return work ? cusolverDnSgesvdjBatched(solver, p->mode, n, n, a, n, s, u, n, v, n, work, *size, p->info, how, p->count)
-                    : cusolverDnSgesvdjBatched_bufferSize(solver, p->mode, n, n, a, n, s, u, n, v, n, size, how, p->count);
+        return work ? cusolverDnSgesvdjBatched(solver, p->mode, n, n, a, n, s, u, n, v, n, work,
+                                               *size, p->info, how, p->count)
+                    : cusolverDnSgesvdjBatched_bufferSize(solver, p->mode, n, n, a, n, s, u, n, v,
+                                                          n, size, how, p->count);
     case DTYPE_FLOAT64:
-        return work ? cusolverDnDgesvdjBatched(solver, p->mode, n, n, a, n, s, u, n, v, n, work, *size, p->info, how, p->count)
-                    : cusolverDnDgesvdjBatched_bufferSize(solver, p->mode, n, n, a, n, s, u, n, v, n, size, how, p->count);
+        return work ? cusolverDnDgesvdjBatched(solver, p->mode, n, n, a, n, s, u, n, v, n, work,
+                                               *size, p->info, how, p->count)
+                    : cusolverDnDgesvdjBatched_bufferSize(solver, p->mode, n, n, a, n, s, u, n, v,
+                                                          n, size, how, p->count);
     case DTYPE_COMPLEX64:
-        return work ? cusolverDnCgesvdjBatched(solver, p->mode, n, n, a, n, s, u, n, v, n, work, *size, p->info, how, p->count)
-                    : cusolverDnCgesvdjBatched_bufferSize(solver, p->mode, n, n, a, n, s, u, n, v, n, size, how, p->count);
+        return work ? cusolverDnCgesvdjBatched(solver, p->mode, n, n, a, n, s, u, n, v, n, work,
+                                               *size, p->info, how, p->count)
+                    : cusolverDnCgesvdjBatched_bufferSize(solver, p->mode, n, n, a, n, s, u, n, v,
+                                                          n, size, how, p->count);
     default:
-        return work ? cusolverDnZgesvdjBatched(solver, p->mode, n, n, a, n, s, u, n, v, n, work, *size, p->info, how, p->count)
-                    : cusolverDnZgesvdjBatched_bufferSize(solver, p->mode, n, n, a, n, s, u, n, v, n, size, how, p->count);
+        return work ? cusolverDnZgesvdjBatched(solver, p->mode, n, n, a, n, s, u, n, v, n, work,
+                                               *size, p->info, how, p->count)
+                    : cusolverDnZgesvdjBatched_bufferSize(solver, p->mode, n, n, a, n, s, u, n, v,
+                                                          n, size, how, p->count);
     }
 }
 
@@ -103,17 +128,25 @@ static cusolverStatus_t syevj(const struct problem *p, void *work, int *size)
 
     switch (p->dtype) {
     case DTYPE_FLOAT32:
-        return work ? cusolverDnSsyevjBatched(solver, p->mode, lower, n, a, n, w, work, *size, p->info, how, p->count)
-                    : cusolverDnSsyevjBatched_bufferSize(solver, p->mode, lower, n, a, n, w, size, how, p->count);
+        return work ? cusolverDnSsyevjBatched(solver, p->mode, lower, n, a, n, w, work, *size,
+                                              p->info, how, p->count)
+                    : cusolverDnSsyevjBatched_bufferSize(solver, p->mode, lower, n, a, n, w, size,
+                                                         how, p->count);
     case DTYPE_FLOAT64:
-        return work ? cusolverDnDsyevjBatched(solver, p->mode, lower, n, a, n, w, work, *size, p->info, how, p->count)
-                    : cusolverDnDsyevjBatched_bufferSize(solver, p->mode, lower, n, a, n, w, size, how, p->count);
+        return work ? cusolverDnDsyevjBatched(solver, p->mode, lower, n, a, n, w, work, *size,
+                                              p->info, how, p->count)
+                    : cusolverDnDsyevjBatched_bufferSize(solver, p->mode, lower, n, a, n, w, size,
+                                                         how, p->count);
     case DTYPE_COMPLEX64:
-        return work ? cusolverDnCheevjBatched(solver, p->mode, lower, n, a, n, w, work, *size, p->info, how, p->count)
-                    : cusolverDnCheevjBatched_bufferSize(solver, p->mode, lower, n, a, n, w, size, how, p->count);
+        return work ? cusolverDnCheevjBatched(solver, p->mode, lower, n, a, n, w, work, *size,
+                                              p->info, how, p->count)
+                    : cusolverDnCheevjBatched_bufferSize(solver, p->mode, lower, n, a, n, w, size,
+                                                         how, p->count);
     default:
-        return work ? cusolverDnZheevjBatched(solver, p->mode, lower, n, a, n, w, work, *size, p->info, how, p->count)
-                    : cusolverDnZheevjBatched_bufferSize(solver, p->mode, lower, n, a, n, w, size, how, p->count);
+        return work ? cusolverDnZheevjBatched(solver, p->mode, lower, n, a, n, w, work, *size,
+                                              p->info, how, p->count)
+                    : cusolverDnZheevjBatched_bufferSize(solver, p->mode, lower, n, a, n, w, size,
+                                                         how, p->count);
     }
 }
 

@@ -54,7 +54,8 @@ __global__ void fold_parts(const __grid_constant__ fold f, split how)
         int64_t output = i / how.lanes % f.kept.count, part = i / how.lanes / f.kept.count;
         offsets base = walk_offsets(&f.kept, output);
         int64_t first = i < items ? part * how.lanes + i % how.lanes : f.folded.count;
-        partial own = merge_lanes(f.kind, fold_share(f, base, first, how.parts * how.lanes), how.lanes);
+        partial own =
+            merge_lanes(f.kind, fold_share(f, base, first, how.parts * how.lanes), how.lanes);
 
         if (i >= items || i % how.lanes)
             continue;
@@ -95,12 +96,14 @@ __device__ int64_t run_index(const runs &r, int64_t row, int64_t run, int64_t pl
     return r.indices ? r.indices[(row * r.per_row + run) * r.kept + place] : run;
 }
 
-/* An element's place among two runs is its place in its own plus how many of the other precede it. */
+/* An element's place among two runs is its place in its own plus how many of the other precede it.
+ */
 __global__ void merge_runs(const __grid_constant__ topk t, runs from, runs to)
 {
     int64_t n = t.x.shape[1];
 
-    for (int64_t i = first_item(); i < t.x.shape[0] * from.per_row * from.kept; i += item_stride()) {
+    for (int64_t i = first_item(); i < t.x.shape[0] * from.per_row * from.kept;
+         i += item_stride()) {
         int64_t place = i % from.kept, run = i / from.kept % from.per_row;
         int64_t row = i / from.kept / from.per_row;
 
@@ -114,7 +117,8 @@ __global__ void merge_runs(const __grid_constant__ topk t, runs from, runs to)
         for (int64_t high = run_length(from, run ^ 1, n); low < high;) {
             int64_t middle = (low + high) / 2, other = run_index(from, row, run ^ 1, middle);
 
-            if (topk_precedes(t.largest, element_load(&t.x, row * n + other).re, other, value, index))
+            if (topk_precedes(t.largest, element_load(&t.x, row * n + other).re, other, value,
+                              index))
                 low = middle + 1;
             else
                 high = middle;

@@ -52,9 +52,12 @@ cudaError_t kernel_topk(const struct launch *launch, const struct topk *topk, in
 cudaError_t kernel_qr(const struct launch *launch, const struct tensor *a, const struct tensor *q,
                       void *taus);
 
-/* LU in place of column-major complex matrices, with LAPACK's row swaps. For small ones. */
-cudaError_t kernel_complex_getrf(const struct launch *launch, const struct tensor *a,
-                                 int32_t *swaps);
+/*
+ * LU in place of small column-major matrices, with LAPACK's row swaps. Given `failures`, it takes
+ * only those for which that is nonzero, and starts them again from `originals`.
+ */
+cudaError_t kernel_getrf(const struct launch *launch, const struct tensor *a, int32_t *swaps,
+                         const void *originals, const int32_t *failures);
 
 /* Turns LAPACK's 1-based row swaps, [batch, steps] of int32 or int64, into permutations. */
 cudaError_t kernel_swaps_to_perm(const struct launch *launch, const struct tensor *perm,

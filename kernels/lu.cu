@@ -1,6 +1,7 @@
 /*
- * LU of many small complex matrices, a warp for each. cuBLAS's batched routine is silently wrong
- * for complex elements that are so small that their squares underflow.
+ * LU of many small matrices, a warp for each, where cuBLAS's batched routine will not do. That
+ * takes only square ones, is silently wrong for complex elements whose squares underflow, and
+ * chooses wrong pivots after one that is zero.
  */
 #include "kernels/common.cuh"
 
@@ -13,11 +14,11 @@ namespace
 template <typename T>
 __device__ int choose_pivot(const T *column, int k, int n, int lane)
 {
-    typename T::value_type largest = 0;
+    decltype(cuda::std::real(T{})) largest = 0;
     int pivot = k;
 
     for (int row = k + lane; row < n; row += WARP) {
-        auto size = fabs(column[row].real()) + fabs(column[row].imag());
+        auto size = fabs(cuda::std::real(column[row])) + fabs(cuda::std::imag(column[row]));
 
         if (size > largest) {
             largest = size;
@@ -37,50 +38,67 @@ __device__ int choose_pivot(const T *column, int k, int n, int lane)
 }
 
 template <typename T>
-__global__ void factor(T *matrices, int32_t *swaps, int64_t batch, int n)
+__device__ void factor_one(T *a, int32_t *swaps, int m, int n, int lane)
+{
+    for (int k = 0; k < min(m, n); k++) {
+        int pivot = choose_pivot(a + k * m, k, m, lane);
+
+        if (lane == 0)
+            swaps[k] = pivot + 1;
+        __syncwarp();
+        for (int column = lane; column < n; column += WARP) {
+            T displaced = a[column * m + k];
+
+            a[column * m + k] = a[column * m + pivot];
+            a[column * m + pivot] = displaced;
+        }
+        __syncwarp();
+        for (int row = k + 1 + lane; row < m && a[k * m + k] != T(0); row += WARP) {
+            T multiplier = a[k * m + row] /= a[k * m + k];
+
+            for (int column = k + 1; column < n; column++)
+                a[column * m + row] -= multiplier * a[column * m + k];
+        }
+        __syncwarp();
+    }
+}
+
+template <typename T>
+__global__ void factor(T *matrices, int32_t *swaps, int64_t batch, int m, int n, const T *originals,
+                       const int32_t *failures)
 {
     int lane = static_cast<int>(threadIdx.x) % WARP;
 
     for (int64_t i = first_item() / WARP; i < batch; i += item_stride() / WARP) {
-        T *a = matrices + i * n * n;
-
-        for (int k = 0; k < n; k++) {
-            int pivot = choose_pivot(a + k * n, k, n, lane);
-
-            if (lane == 0)
-                swaps[i * n + k] = pivot + 1;
-            __syncwarp();
-            for (int column = lane; column < n; column += WARP) {
-                T displaced = a[column * n + k];
-
-                a[column * n + k] = a[column * n + pivot];
-                a[column * n + pivot] = displaced;
-            }
-            __syncwarp();
-            for (int row = k + 1 + lane; row < n && a[k * n + k] != T(0); row += WARP) {
-                T multiplier = a[k * n + row] /= a[k * n + k];
-
-                for (int column = k + 1; column < n; column++)
-                    a[column * n + row] -= multiplier * a[column * n + k];
-            }
-            __syncwarp();
-        }
+        if (failures && !failures[i])
+            continue;
+        for (int at = lane; failures && at < m * n; at += WARP)
+            matrices[i * m * n + at] = originals[i * m * n + at];
+        __syncwarp();
+        factor_one(matrices + i * m * n, swaps + i * min(m, n), m, n, lane);
     }
-}
-
-template <typename Real>
-cudaError_t launch_factor(const launch *where, const tensor *a, int32_t *swaps)
-{
-    using T = cuda::std::complex<Real>;
-
-    return launch_over(where, a->shape[0] * WARP, factor<T>, static_cast<T *>(a->data), swaps,
-                       a->shape[0], static_cast<int>(a->shape[1]));
 }
 
 } // namespace
 
-cudaError_t kernel_complex_getrf(const launch *where, const tensor *a, int32_t *swaps)
+cudaError_t kernel_getrf(const launch *where, const tensor *a, int32_t *swaps,
+                         const void *originals, const int32_t *failures)
 {
-    return a->dtype == DTYPE_COMPLEX64 ? launch_factor<float>(where, a, swaps)
-                                       : launch_factor<double>(where, a, swaps);
+    auto run = [&](auto tag) {
+        using T = decltype(tag);
+        return launch_over(where, a->shape[0] * WARP, factor<T>, static_cast<T *>(a->data), swaps,
+                           a->shape[0], static_cast<int>(a->shape[1]),
+                           static_cast<int>(a->shape[2]), static_cast<const T *>(originals),
+                           failures);
+    };
+
+    return dispatch(a->dtype, [&](auto tag) {
+        using T = decltype(tag);
+        if constexpr (is_complex<T>)
+            return run(cuda::std::complex<decltype(T::x)>{});
+        else if constexpr (std::is_floating_point_v<T>)
+            return run(tag);
+        else
+            return cudaErrorInvalidValue;
+    });
 }

@@ -9,7 +9,8 @@ namespace
  * order between threads. Swap k touches only rows from k on, so later ones can be skipped.
  */
 template <typename Index>
-__global__ void trace_swaps(int64_t *perm, const Index *swaps, int64_t count, int64_t n, int64_t steps)
+__global__ void trace_swaps(int64_t *perm, const Index *swaps, int64_t count, int64_t n,
+                            int64_t steps)
 {
     for (int64_t at = first_item(); at < count; at += item_stride()) {
         const Index *own = swaps + at / n * steps;
@@ -52,9 +53,11 @@ cudaError_t kernel_swaps_to_perm(const launch *where, const tensor *perm, const 
 
     if (swaps->dtype == DTYPE_INT32)
         return launch_over(where, count, trace_swaps<int32_t>, rows,
-                           static_cast<const int32_t *>(swaps->data), count, perm->shape[1], swaps->shape[1]);
+                           static_cast<const int32_t *>(swaps->data), count, perm->shape[1],
+                           swaps->shape[1]);
     return launch_over(where, count, trace_swaps<int64_t>, rows,
-                       static_cast<const int64_t *>(swaps->data), count, perm->shape[1], swaps->shape[1]);
+                       static_cast<const int64_t *>(swaps->data), count, perm->shape[1],
+                       swaps->shape[1]);
 }
 
 cudaError_t kernel_permute_rows(const launch *where, const tensor *to, const tensor *from,

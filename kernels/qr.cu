@@ -118,7 +118,8 @@ cudaError_t kernel_qr(const launch *where, const tensor *a, const tensor *q, voi
             return launch_over(where, a->shape[0] * WARP, factor<T>, static_cast<T *>(a->data),
                                static_cast<T *>(q ? q->data : nullptr), static_cast<T *>(taus),
                                a->shape[0], static_cast<int>(a->shape[1]),
-                               static_cast<int>(a->shape[2]), static_cast<int>(q ? q->shape[2] : 0));
+                               static_cast<int>(a->shape[2]),
+                               static_cast<int>(q ? q->shape[2] : 0));
         else
             return cudaErrorInvalidValue;
     });

@@ -122,9 +122,9 @@ const struct op op_conv = {
     .params =
         {
             [WINDOW_STRIDE] = {"stride", PARAM_PER_AXIS, "The step between windows", .min = 1,
-                        .max = INT32_MAX, .fallback = {1, 0}},
+                               .max = INT32_MAX, .fallback = {1, 0}},
             WINDOW_DILATION_AND_PADDING,
-[GROUPS] = {"groups", PARAM_INTEGER,
+            [GROUPS] = {"groups", PARAM_INTEGER,
                         "Splits channels and filters into this many separate layers", .min = 1,
                         .max = INT32_MAX, .fallback = {1, 0}},
         },

@@ -1,4 +1,5 @@
-/* convolve: signals and images, as scipy.signal.convolve. Each mode is a part of the full result. */
+/* convolve: signals and images, as scipy.signal.convolve. Each mode is a part of the full result.
+ */
 #include "core/util.h"
 #include "ops/arrays.h"
 #include "ops/window.h"
@@ -178,7 +179,8 @@ static enum status run_convolve(struct ctx *ctx, struct call *call)
         enum status status = by_fft(ctx, call, slide.axis);
         int64_t spoiled = 0;
 
-        if (call->param[METHOD].integer == FFT || (status != STATUS_OK && status != STATUS_DEVICE_FULL))
+        if (call->param[METHOD].integer == FFT ||
+            (status != STATUS_OK && status != STATUS_DEVICE_FULL))
             return status;
         /* A transform spreads a NaN, an infinity or an overflow over everything. */
         if (status == STATUS_OK)

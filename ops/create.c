@@ -78,17 +78,25 @@ static enum status run_random(struct ctx *ctx, struct call *call)
     return cells.count ? ctx->backend->cells(ctx, &cells) : STATUS_OK;
 }
 
-#define SHAPE_PARAM(about) {"shape", PARAM_INTEGERS, about, .max = MAX_ELEMENTS, .required = true}
+#define SHAPE_PARAM(about)                                                                         \
+    {                                                                                              \
+        "shape", PARAM_INTEGERS, about, .max = MAX_ELEMENTS, .required = true                      \
+    }
 #define DTYPE_PARAM(first)                                                                         \
-    {"dtype", PARAM_CHOICE, "The result's type", .choices = dtype_names + (first),                 \
-     .fallback = {DTYPE_FLOAT64 - (first), 0}}
+    {                                                                                              \
+        "dtype", PARAM_CHOICE, "The result's type", .choices = dtype_names + (first),              \
+                                                    .fallback = {                                  \
+                                                        DTYPE_FLOAT64 - (first),                   \
+                                                        0                                          \
+                                                    }                                              \
+    }
 
 const struct op ops_create[] = {
     {
         .name = "full",
         .summary = "A tensor with one value everywhere",
-        .params = {SHAPE_PARAM("The result's shape"), DTYPE_PARAM(DTYPE_BOOL),
-                   [VALUE] = {"value", PARAM_ELEMENT, .doc = "The value"}},
+        .params = {SHAPE_PARAM("The result's shape"),
+                   DTYPE_PARAM(DTYPE_BOOL), [VALUE] = {"value", PARAM_ELEMENT, .doc = "The value"}},
         .outputs = {{"result", .doc = "The tensor"}},
         .plan = plan_full,
         .run = run_full,

@@ -34,8 +34,7 @@ static enum status run_elementwise(struct ctx *ctx, struct call *call)
 
 #define BINARY                                                                                     \
     .inputs = {{"a", .doc = "Any shape"}, {"b", .doc = "Broadcasts with a"}},                      \
-    .outputs = {{"result", .doc = "Their common shape"}},                                          \
-    .example = "{\"a\": [1, 6], \"b\": 2}"
+    .outputs = {{"result", .doc = "Their common shape"}}, .example = "{\"a\": [1, 6], \"b\": 2}"
 
 #define UNARY(x)                                                                                   \
     .inputs = {{"x", .doc = "Any shape"}}, .outputs = {{"result", .doc = "The same shape"}},       \

@@ -71,16 +71,18 @@ enum status iterate_cg(struct ctx *ctx, struct solver *solver)
     }
 }
 
-/* gmres has a matrix for each system: [count, n, restart] for the basis, and a column for a vector. */
+/* gmres has a matrix for each system: [count, n, restart] for the basis, and a column for a vector.
+ */
 static struct tensor by_system(const struct tensor *vectors)
 {
     int64_t n = vectors->shape[1];
 
-    return (struct tensor){vectors->dtype, 3, {tensor_count(vectors) / n, n, 1}, {n, 1, n},
-                           .data = vectors->data};
+    return (struct tensor){
+        vectors->dtype, 3, {tensor_count(vectors) / n, n, 1}, {n, 1, n}, .data = vectors->data};
 }
 
-static struct tensor basis_vector(const struct solver *solver, const struct tensor *basis, int64_t j)
+static struct tensor basis_vector(const struct solver *solver, const struct tensor *basis,
+                                  int64_t j)
 {
     struct tensor view = solver->r;
 
@@ -158,4 +160,3 @@ enum status iterate_gmres(struct ctx *ctx, struct solver *solver)
         TRY(solver_find_residual(ctx, solver));
     }
 }
-

@@ -54,7 +54,10 @@ static struct tensor field_of(const struct solver *solver, enum dtype dtype, siz
     int64_t stride = (int64_t)sizeof(struct krylov_system) / dtype_size(dtype);
     int64_t columns = solver->b.shape[2];
 
-    return (struct tensor){dtype, 3, {solver->b.shape[0], 1, columns}, {columns * stride, 0, stride},
+    return (struct tensor){dtype,
+                           3,
+                           {solver->b.shape[0], 1, columns},
+                           {columns * stride, 0, stride},
                            .data = (char *)solver->krylov.systems + offset};
 }
 
@@ -161,12 +164,13 @@ static enum status judge(const struct call *call, const struct solver *solver)
 
 static enum status run_krylov(struct ctx *ctx, struct call *call)
 {
-    struct solver solver = {.krylov.restart = restart_of(call), .most_steps = most_iterations(call)};
+    struct solver solver = {.krylov.restart = restart_of(call),
+                            .most_steps = most_iterations(call)};
     struct tensor scales;
 
-    solver.krylov.rtol = call->param[RTOL].given                      ? call->param[RTOL].scalar.re
+    solver.krylov.rtol = call->param[RTOL].given                    ? call->param[RTOL].scalar.re
                          : dtype_real(call->dtype) == DTYPE_FLOAT32 ? 1e-5
-                                                                      : 1e-8;
+                                                                    : 1e-8;
     for (int i = A; i <= X0; i++)
         if (call->given[i])
             TRY(require_finite(ctx, &call->in[i], PART_ALL, call->op->inputs[i].name));
@@ -195,8 +199,9 @@ static enum status run_krylov(struct ctx *ctx, struct call *call)
     [RTOL] = {"rtol", PARAM_REAL,                                                                  \
               "Stop at this ‖b - a·x‖/‖b‖; by default 1e-8, or 1e-5 in single precision",          \
               .max = INT32_MAX, .no_default = true},                                               \
-    [MAX_ITERATIONS] = {"max_iterations", PARAM_INTEGER, "The most products with a; by default 10·n", \
-                        .max = INT64_MAX, .no_default = true},                                     \
+    [MAX_ITERATIONS] = {"max_iterations", PARAM_INTEGER,                                           \
+                        "The most products with a; by default 10·n", .max = INT64_MAX,             \
+                        .no_default = true},                                                       \
     [PRECONDITIONER] = {"preconditioner", PARAM_CHOICE, "jacobi divides by the diagonal of a",     \
                         .choices = preconditioners},                                               \
     [CHECK] = {"check", PARAM_BOOL, "If false, running out of iterations is only a warning",       \
@@ -226,9 +231,9 @@ const struct op ops_krylov[] = {
         .name = "gmres",
         .summary = "Solves a square system by restarted GMRES",
         .variant = GMRES,
-        .params = {KRYLOV_PARAMS,
-                   [RESTART] = {"restart", PARAM_INTEGER, "The most basis vectors to keep",
-                                .min = 1, .max = MAX_RESTART, .fallback = {50, 0}}},
+        .params = {KRYLOV_PARAMS, [RESTART] = {"restart", PARAM_INTEGER,
+                                               "The most basis vectors to keep", .min = 1,
+                                               .max = MAX_RESTART, .fallback = {50, 0}}},
         KRYLOV_OPERATION,
     },
     {.name = NULL},

@@ -16,7 +16,8 @@ enum status plan_matrices(struct call *call, bool square)
                        "a has shape %s; %s takes a %smatrix, or a stack of them",
                        tensor_shape_text(a).text, call->op->name, square ? "square " : "");
     if (square && tensor_rows(a) != tensor_columns(a))
-        return FAIL_AT(STATUS_SHAPE_MISMATCH, "a", "a %s is not square%s", tensor_shape_text(a).text,
+        return FAIL_AT(STATUS_SHAPE_MISMATCH, "a", "a %s is not square%s",
+                       tensor_shape_text(a).text,
                        call->given[B] ? "; lstsq solves rectangular systems" : "");
     call->dtype = dtype_widened(call->dtype);
     return STATUS_OK;

@@ -99,8 +99,8 @@ enum status param_element(const struct call *call, int place, enum dtype dtype, 
         holds &= !isinf(stored.re) == !isinf(number.re) && !isinf(stored.im) == !isinf(number.im);
     } else {
         dtype_store_integer(dtype, element, value->whole);
-        holds &= (double)value->whole == number.re &&
-                 dtype_load_integer(dtype, element) == value->whole;
+        holds &=
+            (double)value->whole == number.re && dtype_load_integer(dtype, element) == value->whole;
     }
     if (holds)
         return STATUS_OK;

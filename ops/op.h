@@ -24,7 +24,7 @@ struct notes {
     double rcond;                  /* the least seen */
     bool factored, reused_factors; /* of a stored matrix */
     bool approximate;
-    int step;                      /* the one that is running */
+    int step; /* the one that is running */
     int warning_count;
     struct warning warnings[MAX_WARNINGS]; /* the first ones */
 };
@@ -39,7 +39,7 @@ struct call {
     bool tf32;
 
     /* Set by planning. */
-    enum dtype dtype; /* what the inputs are cast to before `run` */
+    enum dtype dtype;           /* what the inputs are cast to before `run` */
     bool densifies[MAX_INPUTS]; /* it is sparse, and is made dense before `run` */
     struct tensor out[MAX_OUTPUTS];
     double work; /* estimated arithmetic operations */

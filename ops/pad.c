@@ -52,8 +52,8 @@ static enum status extend(struct ctx *ctx, const struct tensor *t, int axis, int
         bool mirrors = reflects && span > 0;
         int64_t count = mirrors ? min_i64(span, left) : left;
         struct tensor to = tensor_narrowed(t, axis, end, count);
-        struct tensor from = tensor_narrowed(t, axis, end - 1 - (mirrors ? count : 0),
-                                             mirrors ? count : 1);
+        struct tensor from =
+            tensor_narrowed(t, axis, end - 1 - (mirrors ? count : 0), mirrors ? count : 1);
 
         from = tensor_reversed(&from, axis);
         TRY(array_assign(ctx, &to, &from));

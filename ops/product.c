@@ -53,7 +53,6 @@ static enum status multiply_batches(struct ctx *ctx, const struct gemm *all)
     return STATUS_OK;
 }
 
-
 /* cᵀ = bᵀ·aᵀ is the same product, with every layout the other way. */
 static bool is_better_transposed(const struct gemm *gemm)
 {

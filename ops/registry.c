@@ -4,12 +4,13 @@
 #include <string.h>
 
 static const struct op *const singles[] = {
-    &op_gemm, &op_solve, &op_conv, &op_convolve, &op_inv,  &op_lstsq, &op_lu,
-    &op_cholesky, &op_qr, &op_svd, &op_norm, &op_topk, &op_slice, &op_pad,
+    &op_gemm,     &op_solve, &op_conv, &op_convolve, &op_inv,  &op_lstsq, &op_lu,
+    &op_cholesky, &op_qr,    &op_svd,  &op_norm,     &op_topk, &op_slice, &op_pad,
 };
 
 static const struct op *const families[] = {
-    ops_det, ops_rank, ops_eigen, ops_krylov, ops_pool, ops_elementwise, ops_reduce, ops_shape, ops_create,
+    ops_det,         ops_rank,   ops_eigen, ops_krylov, ops_pool,
+    ops_elementwise, ops_reduce, ops_shape, ops_create,
 };
 
 const struct op *op_at(int index)

@@ -83,7 +83,9 @@ static enum status run_solve(struct ctx *ctx, struct call *call)
     return STATUS_OK;
 }
 
-#define CHECK_PARAM [CHECK] = {"check", PARAM_BOOL, "Report meta.rcond, and warn when it is below epsilon", .fallback = {1, 0}}
+#define CHECK_PARAM                                                                                \
+    [CHECK] = {"check", PARAM_BOOL, "Report meta.rcond, and warn when it is below epsilon",        \
+               .fallback = {1, 0}}
 
 const struct op op_solve = {
     .name = "solve",
@@ -101,7 +103,7 @@ const struct op op_solve = {
                         .choices = structure_names},
             [TRANSPOSE_A] = {"transpose_a", PARAM_BOOL,
                              .doc = "Solve with the transpose of a, unconjugated"},
-CHECK_PARAM,
+            CHECK_PARAM,
         },
     .outputs = {{"result", .doc = "[…, n, k], or […, n] where b is a vector"}},
     .plan = plan_solve,

@@ -140,8 +140,8 @@ const struct op op_qr = {
     .name = "qr",
     .summary = "a = q·r, with orthonormal columns in q and an upper triangular r",
     .inputs = {[A] = {"a", .doc = "[…, m, n]"}},
-    .params = {[MODE] = {"mode", PARAM_CHOICE,
-                         "q has min(m, n) columns, or all m, or is left out", .choices = qr_modes}},
+    .params = {[MODE] = {"mode", PARAM_CHOICE, "q has min(m, n) columns, or all m, or is left out",
+                         .choices = qr_modes}},
     .outputs =
         {
             [Q] = {"q", "[…, m, columns]", .optional = true},

@@ -9,8 +9,8 @@ enum { WINDOW_STRIDE, WINDOW_DILATION, WINDOW_PADDING };
 extern const char *const padding_names[];
 
 #define WINDOW_DILATION_AND_PADDING                                                                \
-    [WINDOW_DILATION] = {"dilation", PARAM_PER_AXIS, "The step between a window's taps", .min = 1, \
-                         .max = INT32_MAX, .fallback = {1, 0}},                                    \
+    [WINDOW_DILATION] = {"dilation", PARAM_PER_AXIS,   "The step between a window's taps",         \
+                         .min = 1,   .max = INT32_MAX, .fallback = {1, 0}},                        \
     [WINDOW_PADDING] = {"padding", PARAM_PADDING,                                                  \
                         "Room round the input. same is ONNX's SAME_UPPER, and valid is none",      \
                         .choices = padding_names, .max = INT32_MAX}

@@ -34,7 +34,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def each_op_and_type(ops):
     return pytest.mark.parametrize(
         ("op", "dtype"),
-        [(op, dtype) for op in ops for dtype in (REAL_TYPES if op in REAL_ONLY else COMPUTING_TYPES)],
+        [
+            (op, dtype)
+            for op in ops
+            for dtype in (REAL_TYPES if op in REAL_ONLY else COMPUTING_TYPES)
+        ],
     )
 
 
@@ -79,7 +83,9 @@ def test_special_values_follow_numpy(server):
         got = server.result(op, a=SPECIAL[:, None], b=SPECIAL)
         np.testing.assert_allclose(got, function(SPECIAL[:, None], SPECIAL), 1e-14, err_msg=op)
     for op, function in UNARY.items():
-        np.testing.assert_allclose(server.result(op, x=SPECIAL), function(SPECIAL), 1e-14, 0, True, op)
+        np.testing.assert_allclose(
+            server.result(op, x=SPECIAL), function(SPECIAL), 1e-14, 0, True, op
+        )
     z = np.array([complex(-4, 0.0), complex(-4, -0.0), 0, 1e308 + 1e308j, 1e-320j, -800 + 1j])
     for op in ["sqrt", "log", "abs"]:
         np.testing.assert_allclose(server.result(op, x=z), UNARY[op](z), 1e-14, err_msg=op)
@@ -198,7 +204,13 @@ def test_shape_operations(server, rng, dtype):
 
 @pytest.mark.parametrize(
     ("a", "b"),
-    [("int8", "uint8"), ("bool", "uint8"), ("int32", "int64"), ("uint64", "int8"), ("bool", "bool")],
+    [
+        ("int8", "uint8"),
+        ("bool", "uint8"),
+        ("int32", "int64"),
+        ("uint64", "int8"),
+        ("bool", "bool"),
+    ],
 )
 def test_concat_joins_integers_as_numpy_does(server, rng, a, b):
     a, b = anything(rng, a, 3), anything(rng, b, 2)

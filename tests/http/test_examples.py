@@ -18,7 +18,9 @@ def test_example(server, name):
     command = [sys.executable, "-B", ROOT / "examples" / f"{name}.py"]
     command += ["--url", f"http://127.0.0.1:{server.port}"]
     command += [] if "LINALGD_FULL_SIZE" in os.environ else ["--size", str(SIZES[name])]
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"no_proxy": "*"})
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | {"no_proxy": "*"}
+    )
     print(done.stdout)
     assert done.returncode == 0, done.stderr
     assert "relative difference" in done.stdout

@@ -61,8 +61,6 @@ def assert_rebuilds(a, product, limit):
 @each_type
 def test_lu(server, rng, dtype):
     for a in hard_matrices(rng, dtype, ANY):
-        if a.size > 4 and np.all(a == 1):
-            a = a * 3
         perm, lower, upper = server.outputs("lu", a=laid_out(rng, a))
         assert (perm.dtype, lower.dtype, upper.dtype) == (np.int64, dtype, dtype)
         assert np.all(np.sort(perm) == np.arange(a.shape[-2]))
@@ -279,7 +277,9 @@ def test_norm(server, rng, dtype):
 
 def test_norms_at_the_edges(server):
     for scale in 1e-300, 2.0**-481, 2.0**478, 1e300:
-        np.testing.assert_allclose(server.result("norm", x=[3 * scale, 4 * scale]), 5 * scale, 1e-15)
+        np.testing.assert_allclose(
+            server.result("norm", x=[3 * scale, 4 * scale]), 5 * scale, 1e-15
+        )
     assert np.isnan(server.result("norm", x=[1, "NaN", "Infinity"]))
     assert server.result("norm", x=[1, "-Infinity"]) == np.inf
     for order in [None, 1, 2, "nuc", "Infinity"]:

@@ -110,7 +110,9 @@ def test_headers_from_other_writers(caller, header):
         SYMMETRIC.lower().replace("real", "integer"),
         SYMMETRIC.replace("\n", "\n\n  % a comment" + "!" * 5000 + "\n \t\n"),
         SYMMETRIC.replace("\n", " % trailing\n"),
-        SYMMETRIC.replace("1 2\n", "1 2.0D+00\n").replace(" 5", " +.5d1").replace("2 2 3\n1", "2 2 3\n01"),
+        SYMMETRIC.replace("1 2\n", "1 2.0D+00\n")
+        .replace(" 5", " +.5d1")
+        .replace("2 2 3\n1", "2 2 3\n01"),
         SYMMETRIC.replace("2 1 5", "1 2 500.0-002"),
         SYMMETRIC.rstrip(),
         SYMMETRIC + "\x1a",
@@ -169,7 +171,11 @@ BAD_FILES = [
     (GOOD.replace(b"Y\1", b"Y\4"), MALFORMED, "version 4"),
     (GOOD.replace(b"(4,)", b"(-4)"), MALFORMED, "-4"),
     (npy_with("{'descr': '<f8', 'shape': ()}"), MALFORMED, "fortran_order"),
-    (npy_with(f"{{'descr': '<f8', 'fortran_order': False, 'shape': ({9**30},)}}"), (413, "too_large"), "2^52"),
+    (
+        npy_with(f"{{'descr': '<f8', 'fortran_order': False, 'shape': ({9**30},)}}"),
+        (413, "too_large"),
+        "2^52",
+    ),
     (SYMMETRIC[:-6], MISMATCH, "cut short: it has 2 of its 3"),
     (SYMMETRIC[:-3], MALFORMED, "cut short"),
     (SYMMETRIC[:48], MALFORMED, "cut short"),
@@ -202,7 +208,9 @@ def test_files_as_tiles_and_in_the_wrong_places(caller):
     caller.request("PATCH", "/v1/tensors/f?append=true", GOOD).success()
     assert_same(caller.fetch("f"), np.int8([[0] * 4, [1] * 4]))
     for headers in {}, {"Content-Type": NPY}:
-        assert_problem(caller.request("POST", "/v1/det", GOOD, headers), *UNSUPPORTED, says="curl -F")
+        assert_problem(
+            caller.request("POST", "/v1/det", GOOD, headers), *UNSUPPORTED, says="curl -F"
+        )
     assert_problem(upload(caller, "[1]", NPY), *MALFORMED, says="NUMPY")
 
 

@@ -65,7 +65,8 @@ def test_batches_broadcast_and_each_matrix_has_its_own_rank(server, rng, a_batch
 
 
 @pytest.mark.parametrize(
-    ("a", "b", "x"), [([[1, 2], [2, 4], [2, 4]], [5, 10, 10], [1, 2]), ([[1, 2, 2]], [9], [1, 2, 2])]
+    ("a", "b", "x"),
+    [([[1, 2], [2, 4], [2, 4]], [5, 10, 10], [1, 2]), ([[1, 2, 2]], [9], [1, 2, 2])],
 )
 def test_the_solution_has_minimum_norm(server, a, b, x):
     got, rank, residual = server.outputs("lstsq", a=a, b=b)

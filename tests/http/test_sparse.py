@@ -45,7 +45,10 @@ def test_unsorted_entries_with_duplicates_come_back_canonical(client, rng, dtype
     rows, columns = np.sort(rng.integers(40, size=3000)), rng.integers(50, size=3000)
     values = (rng.integers(1, 9, 3000) * (2**53 + 1 if dtype == "int64" else 1)).astype(dtype)
     wanted = scipy.sparse.coo_array((values, (rows, columns)), (40, 50)).tocsr()
-    compressed = {"indptr": np.searchsorted(rows, np.arange(41)), "indices": columns.astype("int16")}
+    compressed = {
+        "indptr": np.searchsorted(rows, np.arange(41)),
+        "indices": columns.astype("int16"),
+    }
     for form, meant in [
         ({"format": "coo", "row": rows.astype(float), "col": columns.tolist()}, wanted),
         ({"format": "csr"} | compressed, wanted),

@@ -103,7 +103,9 @@ def test_pooling(server, rng, dtype):
         }
         got = server.result(op, x=encode(x, dtype, rng.choice(["C", "F"])), **fields)
         wanted = pooled(x, op, **fields).astype(float)
-        np.testing.assert_allclose(got, wanted, EPSILON[dtype], 1e-7 if dtype == "float16" else 1e-15)
+        np.testing.assert_allclose(
+            got, wanted, EPSILON[dtype], 1e-7 if dtype == "float16" else 1e-15
+        )
 
 
 def test_a_vast_window_costs_only_what_it_covers(server):

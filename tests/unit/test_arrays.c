@@ -122,7 +122,8 @@ static struct tensor upload_sparse(struct ctx *ctx, struct array *a)
     *(int64_t *)parts.starts = 0;
     for (int64_t i = 0; i < count; i++) {
         if (a->at[i] != 0) {
-            dtype_store(host.dtype, tensor_at(&host, entry), (struct scalar){creal(a->at[i]), cimag(a->at[i])});
+            dtype_store(host.dtype, tensor_at(&host, entry),
+                        (struct scalar){creal(a->at[i]), cimag(a->at[i])});
             ((int64_t *)parts.indices)[entry++] = i % columns;
         }
         ((int64_t *)parts.starts)[i / columns + 1] = entry;
@@ -156,7 +157,8 @@ BACKEND_TEST(sparse_products_and_densifying)
                     sum += term;
                     scale += cabsl(term);
                 }
-                REQUIRE(product_ratio(c.at[i], sum, scale, dtype) < PRODUCT_LIMIT, "%s", dtype_names[dtype]);
+                REQUIRE(product_ratio(c.at[i], sum, scale, dtype) < PRODUCT_LIMIT, "%s",
+                        dtype_names[dtype]);
             }
             OK(array_densify(ctx, &dense, DTYPE_COMPLEX128));
             c = rig_download(ctx, &dense);

@@ -57,7 +57,8 @@ static void require_product(struct view a, const double complex *diagonal, struc
                        (double)max_i64(length(a, 1), max_i64(length(a, 0), length(b, 1)));
 
     REQUIRE(error == 0 || error / unit < limit, "%s %s: the ratio is %Lg",
-            dtype_names[a.array->layout.dtype], tensor_shape_text(&a.array->layout).text, error / unit);
+            dtype_names[a.array->layout.dtype], tensor_shape_text(&a.array->layout).text,
+            error / unit);
 }
 
 static void require_orthonormal(struct view q, double limit)
@@ -154,7 +155,8 @@ static void judge_eig(struct view a, struct view out[MAX_OUTPUTS])
         long double error = 0, size = 0;
 
         for (int64_t i = 0; i < n; i++) {
-            error += cabsl(product_at(a, NULL, out[1], i, j) - at(out[1], i, j) * vector_of(out[0])[j]);
+            error +=
+                cabsl(product_at(a, NULL, out[1], i, j) - at(out[1], i, j) * vector_of(out[0])[j]);
             size += cabsl(at(out[1], i, j));
         }
         REQUIRE(error / (size * (double)n * dtype_epsilon(a.array->layout.dtype)) < SOLVE_LIMIT,
@@ -205,8 +207,9 @@ BACKEND_TEST(decompose_or_iterate_to_solve)
                 rig_param(&call, "rtol")->scalar.re = dtype_epsilon(dtype);
             OK(rig_run(ctx, &call, &x));
             for (int64_t index = 0; index < 4; index++)
-                require_product((struct view){&a, index, false}, NULL, (struct view){&x, index, false},
-                                &(struct view){&b, index, false}, NULL, SOLVE_LIMIT);
+                require_product((struct view){&a, index, false}, NULL,
+                                (struct view){&x, index, false}, &(struct view){&b, index, false},
+                                NULL, SOLVE_LIMIT);
             rig_reset(ctx);
         }
 }
