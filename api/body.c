@@ -1,6 +1,6 @@
 #include "api/body.h"
 
-#include "api/request.h"
+#include "api/run.h"
 #include "core/util.h"
 
 #include <string.h>
@@ -90,6 +90,7 @@ enum status body_attach(struct request *request, enum file_kind kind, struct rop
     struct input *input;
 
     TRY(job_allocate(request->job, sizeof *input, &input));
+    TRY(run_shorten_deadline(request));
     TRY(file_read(request->job, kind, file, input));
     return scanner_attach(&request->scanner, input, mark);
 }
@@ -108,6 +109,6 @@ enum status body_finish(struct request *request)
         return body_attach(request, reader->form == MEDIA_FORM_NPY ? FILE_NPY : FILE_MATRIX_MARKET,
                            reader->file, &request->body);
     if (reader->form == MEDIA_FORM_FRAME)
-        TRY(frame_finish(&reader->frame, request->job));
+        TRY(frame_finish(&reader->frame, &request->scanner));
     return scanner_finish(&request->scanner, &request->body);
 }

@@ -12,7 +12,8 @@ static const struct {
     {"BZh", "a bzip2 file; unpack it first"},
     {"\3757zXZ", "an xz file; unpack it first"},
     {"\x28\xb5\x2f\xfd", "a zstd file; unpack it first"},
-    {"PK\3\4", "an .npz or other zip archive; unzip it, and send each .npy by itself"},
+    {"PK\3\4", "an .npz or other zip archive; send each .npy in it by itself, or a sparse matrix "
+               "as scipy.io.mmwrite writes it"},
     {"PK\5\6", "an empty .npz or other zip archive"},
     {"\x89HDF", "an HDF5 file; save the array as .npy or Matrix Market"},
     {"MATLAB ", "a MATLAB file; save the array as .npy or Matrix Market"},
@@ -47,7 +48,8 @@ enum status file_identify(const char *head, int64_t size, enum file_kind *kind)
         at++;
     if (size > 0 && memcmp(head, "\x93NUMPY", (size_t)min_i64(size, 6)) == 0)
         *kind = FILE_NPY;
-    else if (at < size && head[at] == '%' && !memchr(head, '\0', (size_t)size))
+    else if (at < size && head[at] == '%' &&
+             !memchr(head, '\0', (size_t)min_i64(size, 8))) /* no frame */
         *kind = FILE_MATRIX_MARKET;
     return STATUS_OK;
 }

@@ -35,7 +35,7 @@ enum status frame_feed(struct frame *frame, struct scanner *scanner, const char 
     return rope_append(frame->raw, data + json, size - json, expected);
 }
 
-enum status frame_finish(struct frame *frame, struct job *job)
+enum status frame_finish(struct frame *frame, const struct scanner *scanner)
 {
     if (frame->position < FRAME_PREFIX ||
         (uint64_t)frame->position - FRAME_PREFIX < frame->json_length)
@@ -43,34 +43,34 @@ enum status frame_finish(struct frame *frame, struct job *job)
                     "the frame ends after %" PRId64 " bytes; it must have an 8-byte length, then "
                     "that much JSON",
                     frame->position);
-    return frame->raw ? STATUS_OK : job_rope(job, &frame->raw);
+    /* A raw tensor is at least four JSON values. */
+    TRY(job_allocate(scanner->job, scanner->values / 4 * (int64_t)sizeof *frame->ranges,
+                     &frame->ranges));
+    return frame->raw ? STATUS_OK : job_rope(scanner->job, &frame->raw);
 }
 
-struct range {
-    int64_t start, end;
-};
+enum status frame_claim(struct frame *frame, int64_t offset, int64_t bytes)
+{
+    if (bytes > 0)
+        frame->ranges[frame->range_count++] = (struct frame_range){offset, offset + bytes};
+    frame->claimed_bytes += bytes;
+    return frame->claimed_bytes > frame->raw->size ? frame_check_overlap(frame) : STATUS_OK;
+}
 
 static int by_start(const void *left, const void *right)
 {
-    const struct range *a = left, *b = right;
+    const struct frame_range *a = left, *b = right;
 
     return (a->start > b->start) - (a->start < b->start);
 }
 
-enum status frame_check_overlap(const struct frame *frame, struct job *job)
+enum status frame_check_overlap(struct frame *frame)
 {
-    struct range *ranges;
-    size_t count = 0;
+    struct frame_range *ranges = frame->ranges;
 
-    if (!frame->raw)
-        return STATUS_OK;
-    TRY(job_allocate(job, job->slot_count * (int64_t)sizeof *ranges, &ranges));
-    for (const struct slot *slot = job->slots; slot < job->slots + job->slot_count; slot++)
-        if (slot->source == frame->raw && tensor_count(&slot->tensor) > 0)
-            ranges[count++] =
-                (struct range){slot->offset, slot->offset + tensor_bytes(&slot->tensor)};
-    qsort(ranges, count, sizeof *ranges, by_start);
-    for (size_t i = 1; i < count; i++)
+    if (frame->range_count > 1)
+        qsort(ranges, (size_t)frame->range_count, sizeof *ranges, by_start);
+    for (int64_t i = 1; i < frame->range_count; i++)
         if (ranges[i].start < ranges[i - 1].end)
             return FAIL(STATUS_INVALID_ARGUMENT,
                         "tensors overlap in the frame: one takes the raw bytes from %" PRId64

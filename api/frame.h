@@ -14,6 +14,10 @@ struct frame {
     int64_t position;
     uint64_t json_length;
     struct rope *raw; /* set by frame_finish at the latest */
+    struct frame_range {
+        int64_t start, end;
+    } * ranges; /* that tensors have claimed */
+    int64_t range_count, claimed_bytes;
 };
 
 /* `declared` is the body's Content-Length, or 0. */
@@ -21,7 +25,10 @@ enum status frame_feed(struct frame *frame, struct scanner *scanner, const char 
                        int64_t declared);
 
 /* Fails if the body ended before its JSON did. */
-enum status frame_finish(struct frame *frame, struct job *job);
+enum status frame_finish(struct frame *frame, const struct scanner *scanner);
 
-/* Fails if two of the job's inputs share raw bytes. */
-enum status frame_check_overlap(const struct frame *frame, struct job *job);
+/* Notes a tensor's raw bytes. Fails at once if tensors have claimed more than there are. */
+enum status frame_claim(struct frame *frame, int64_t offset, int64_t bytes);
+
+/* Fails if two tensors share raw bytes. */
+enum status frame_check_overlap(struct frame *frame);

@@ -89,8 +89,11 @@ static enum status read_word(struct parser *parser, const char *what)
     int length = 0;
 
     if (!find_word(parser, false))
-        return FAIL_ON_LINE(parser, STATUS_MALFORMED_BODY, "ends where %s belongs%s", what,
-                            peek(parser) == EOF ? ": the file is cut short" : "");
+        return FAIL_ON_LINE(
+            parser, STATUS_MALFORMED_BODY, "ends where %s belongs%s", what,
+            peek(parser) == EOF
+                ? ": the file is cut short, or curl -d has taken its line ends, which curl -T keeps"
+                : "");
     for (int c = peek(parser); c != EOF && c != '%' && !is_blank(c); c = advance(parser)) {
         if (length == LONGEST_WORD || c == 0)
             return FAIL_ON_LINE(parser, STATUS_MALFORMED_BODY,
@@ -142,8 +145,10 @@ static enum status read_real(struct parser *parser, double *number)
     errno = 0;
     *number = strtod(parser->word, &end);
     /* Fortran writes 1.0D+00, and leaves the letter out before three digits: 1.0-100. */
-    if (end > parser->word && *end && strchr("dD+-", *end)) {
-        if (*end == '+' || *end == '-')
+    bool letterless = (*end == '+' || *end == '-') && strlen(end) == 4 && strchr(parser->word, '.');
+
+    if (end > parser->word && (letterless || *end == 'd' || *end == 'D')) {
+        if (letterless)
             memmove(end + 1, end, strlen(end) + 1);
         *end = 'e';
         *number = strtod(parser->word, &end);
@@ -269,6 +274,10 @@ static enum status read_array(struct parser *parser, struct input *input)
 
             TRY(begin_entry(parser));
             TRY(read_value(parser, &value));
+            if (find_word(parser, false)) /* most likely a row, which would come out scrambled */
+                return FAIL_ON_LINE(
+                    parser, STATUS_MALFORMED_BODY, "%s",
+                    "has several values; an array has one on each line, column after column");
             if (mirror)
                 dtype_store(matrix.dtype, tensor_at(&matrix, row * rows + column),
                             mirrored(mirror, value));

@@ -68,7 +68,9 @@ static void write_coordinates(FILE *out, const struct tensor *tensor, const stru
 void matrix_market_write(FILE *out, const struct tensor *tensor, const struct rope *bytes)
 {
     struct rope_reader values = rope_begin(bytes);
-    const char *field = dtype_is_computing(tensor->dtype) ? "real" : "integer";
+    const char *field = dtype_is_computing(tensor->dtype) ? "real"
+                        : tensor->dtype == DTYPE_UINT64   ? "unsigned-integer"
+                                                          : "integer";
 
     fprintf(out, "%%%%MatrixMarket matrix %s %s general\n%" PRId64 " %" PRId64,
             tensor->sparse ? "coordinate" : "array",

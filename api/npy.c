@@ -143,7 +143,9 @@ static enum status read_exactly(struct rope_reader *reader, void *out, int64_t b
 {
     if (rope_read(reader, out, bytes) == bytes)
         return STATUS_OK;
-    return FAIL(STATUS_MALFORMED_BODY, "the .npy file is cut short, in its header");
+    return FAIL(
+        STATUS_MALFORMED_BODY,
+        "the .npy file is cut short in its header, or was sent with curl -d rather than -T");
 }
 
 static enum status read_header(struct job *job, const struct rope *file, struct header *header,

@@ -103,6 +103,7 @@ static enum status admit(struct request *request)
     request->job = job_new(&api->engine->host, request->started + api->timeout);
     request->scanner.job = request->job;
     TRY(error_unless_allocated(request->job));
+    request->job->most_memory = engine_most_memory(api->engine, ANY_DEVICE);
     return request->match.route->body_schema ? body_begin(request) : STATUS_OK;
 }
 

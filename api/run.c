@@ -35,6 +35,18 @@ const struct param common_params[COMMON_COUNT] = {
                           .choices = precisions},
 };
 
+enum status run_shorten_deadline(const struct request *request)
+{
+    struct job *job = request->job;
+    struct param_value timeout;
+
+    TRY(params_read(&common_params[COMMON_TIMEOUT], 1, request->match.tensor ? NULL : request->body,
+                    &request->head.query, &timeout));
+    if (timeout.given)
+        job->deadline = fmin(job->deadline, request->started + (double)timeout.integer / 1000);
+    return STATUS_OK;
+}
+
 enum status run_read_common(const struct request *request, struct names params,
                             const struct names *members, struct param_value common[COMMON_COUNT])
 {
@@ -48,6 +60,7 @@ enum status run_read_common(const struct request *request, struct names params,
     for (int i = 0; i < members->count; i++)
         names_add(&params, members->names[i]);
     TRY(fields_known(request->body, params.names));
+    TRY(run_shorten_deadline(request));
     return params_read(common_params, COMMON_COUNT, request->body, &request->head.query, common);
 }
 
@@ -114,9 +127,6 @@ static enum status apply_common(struct request *request, const struct param_valu
                        common[COMMON_DEVICE].integer, devices - 1);
     if (common[COMMON_DEVICE].given)
         job->device = (int)common[COMMON_DEVICE].integer;
-    if (common[COMMON_TIMEOUT].given)
-        job->deadline =
-            fmin(job->deadline, request->started + (double)common[COMMON_TIMEOUT].integer / 1000);
     job->high_priority = common[COMMON_PRIORITY].integer == PRIORITY_HIGH;
     return STATUS_OK;
 }
@@ -166,7 +176,7 @@ enum status run_job(struct request *request, const struct param_value common[COM
     struct engine *engine = request->api->engine;
     struct job *job = request->job;
 
-    TRY(frame_check_overlap(&request->body_reader.frame, job));
+    TRY(frame_check_overlap(&request->body_reader.frame));
     TRY(apply_common(request, common));
 
     enum status status = engine_plan(engine, job, request->scope);

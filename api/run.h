@@ -23,6 +23,9 @@ enum { PRECISION_HIGHEST, PRECISION_TF32 };
 
 extern const struct param common_params[COMMON_COUNT];
 
+/* Applies `timeout_ms`, if it has come yet. Call before anything that may take long. */
+enum status run_shorten_deadline(const struct request *request);
+
 /*
  * Checks that the body is an object with only the common fields, `store`, `params` and `members`,
  * and the query string likewise, without `members`. Then reads the common fields.

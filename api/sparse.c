@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { CHECK_EVERY = 1 << 16 };
+
 struct cell {
     int64_t column;
     int64_t source; /* twice the entry's number, plus 1 for its mirror image */
@@ -23,6 +25,11 @@ struct scalar mirrored(enum mirror mirror, struct scalar value)
 
 enum status entries_allocate(struct job *job, struct entries *entries)
 {
+    if (entries->matrix.shape[0] >= job->most_memory / (int64_t)sizeof(int64_t))
+        return FAIL(STATUS_TOO_LARGE,
+                    "a sparse matrix takes 8 bytes for each of its %" PRId64
+                    " rows, and the device has %" PRId64 " (--device-memory)",
+                    entries->matrix.shape[0], job->most_memory);
     TRY(job_allocate(job, entries->count * (int64_t)sizeof(int64_t), &entries->rows));
     TRY(job_allocate(job, entries->count * (int64_t)sizeof(int64_t), &entries->columns));
     return job_allocate(job, entries->count * dtype_size(entries->matrix.dtype), &entries->values);
@@ -129,10 +136,11 @@ enum status entries_compress(struct job *job, const struct entries *entries, str
     TRY(group_by_row(job, entries, &rows));
     TRY(job_allocate(job, rows.starts[count] * size, &values));
     TRY(job_allocate(job, rows.starts[count] * (int64_t)sizeof *indices, &indices));
-    TRY(job_check(job));
     for (int64_t row = 0; row < count; row++) {
         struct cell *cell = rows.cells + rows.starts[row], *end = rows.cells + rows.starts[row + 1];
 
+        if (row % CHECK_EVERY == 0)
+            TRY(job_check(job));
         sort_row(cell, end - cell);
         rows.starts[row] = kept;
         for (struct cell *first = cell; first < end; first = cell, kept++) {

@@ -77,7 +77,7 @@ static enum status expand_starts(struct job *job, const struct input *part, int6
 }
 
 static enum status read_part(struct request *request, json_t *object, const char *name,
-                             json_t *dtype, struct input *part)
+                             json_t *dtype, bool keeps_integers, struct input *part)
 {
     json_t *json = field_get(object, name);
 
@@ -88,7 +88,7 @@ static enum status read_part(struct request *request, json_t *object, const char
                        "%s must be a dense tensor in the request itself; a sparse matrix is stored "
                        "whole",
                        name);
-    TRY(error_within(name, tensor_read_dense(request, json, dtype, part)));
+    TRY(error_within(name, tensor_read_dense(request, json, dtype, keeps_integers, part)));
     if (part->tensor.rank <= 1)
         return STATUS_OK;
     return FAIL_AT(STATUS_SHAPE_MISMATCH, name, "%s has shape %s, and must be a vector", name,
@@ -121,7 +121,8 @@ static enum status read_entries(struct job *job, int64_t format, const char *con
     return read_indices(&parts[SECOND], names[SECOND], shape[minor] - 1, indices[minor]);
 }
 
-enum status sparse_read(struct request *request, json_t *object, struct input *input)
+enum status sparse_read(struct request *request, json_t *object, bool keeps_integers,
+                        struct input *input)
 {
     json_t *shape = field_get(object, "shape"), *dtype = field_get(object, "dtype");
     struct job *job = request->job;
@@ -134,6 +135,9 @@ enum status sparse_read(struct request *request, json_t *object, struct input *i
 
     const char *const *names = format == COO ? coordinate_fields : compressed_fields;
 
+    if (field_get(object, "data"))
+        return FAIL_AT(STATUS_INVALID_ARGUMENT, "data",
+                       "what SciPy calls a sparse matrix's data is values here");
     TRY(fields_known_unless_null(object, "field of this format", names));
     if (json_array_size(shape) != 2)
         return FAIL_AT(STATUS_INVALID_ARGUMENT, "shape",
@@ -146,7 +150,8 @@ enum status sparse_read(struct request *request, json_t *object, struct input *i
     struct job_mark before = job_mark(job);
 
     for (int i = 0; i < PARTS; i++)
-        TRY(read_part(request, object, names[i], i == VALUES ? dtype : NULL, &parts[i]));
+        TRY(read_part(request, object, names[i], i == VALUES ? dtype : NULL, keeps_integers,
+                      &parts[i]));
     TRY(read_entries(job, format, names, parts, &entries));
     for (int i = 0; i < PARTS; i++)
         if (parts[i].bytes != request->body_reader.frame.raw)

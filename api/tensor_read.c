@@ -114,7 +114,7 @@ static enum status read_base64(struct request *request, json_t *data, struct hea
     return STATUS_OK;
 }
 
-static enum status read_raw(const struct request *request, json_t *offset, struct header *header)
+static enum status read_raw(struct request *request, json_t *offset, struct header *header)
 {
     const struct tensor *tensor = &header->tensor;
 
@@ -132,7 +132,7 @@ static enum status read_raw(const struct request *request, json_t *offset, struc
                        ", and the frame has %" PRId64 " after its JSON",
                        dtype_names[tensor->dtype], tensor_shape_text(tensor).text,
                        tensor_bytes(tensor), header->offset, header->bytes->size);
-    return STATUS_OK;
+    return frame_claim(&request->body_reader.frame, header->offset, tensor_bytes(tensor));
 }
 
 /* Lists cannot show the axes that follow an empty one. */
@@ -179,6 +179,9 @@ static enum status read_object(struct request *request, json_t *object, struct h
     json_t *offset = field_get(object, "offset");
 
     TRY(fields_known(object, of_any_form));
+    if (field_get(object, "values"))
+        return FAIL_AT(STATUS_INVALID_ARGUMENT, "format",
+                       "a tensor that has values is sparse, and needs a format: csr, csc or coo");
     TRY(fields_known_unless_null(object, "field of a tensor that has no format", known));
     TRY(read_header(object, header));
     if (data && offset)
@@ -198,6 +201,7 @@ static enum status read_reference(struct request *request, json_t *object, int *
 {
     static const char *const known[] = {"ref",   "dtype",    "shape", "format",
                                         "bytes", "location", NULL};
+    json_t *format = field_get(object, "format");
     struct header header = {0};
     const char *name;
 
@@ -205,6 +209,8 @@ static enum status read_reference(struct request *request, json_t *object, int *
     TRY(read_header(object, &header));
     TRY(error_within("ref", field_string(field_get(object, "ref"), "ref", &name)));
     TRY(error_within("ref", name_check(name, "ref")));
+    if (format)
+        TRY(error_within("format", field_choice(format, "format", sparse_formats, &(int64_t){0})));
     *slot = job_add_reference(request->job, name);
 
     struct slot *added = &request->job->slots[*slot];
@@ -234,9 +240,9 @@ static enum status read_dense(struct request *request, json_t *json, struct head
 }
 
 enum status tensor_read_dense(struct request *request, json_t *json, json_t *dtype,
-                              struct input *input)
+                              bool keeps_integers, struct input *input)
 {
-    struct header header = {.has_dtype = dtype != NULL};
+    struct header header = {.has_dtype = dtype != NULL, .keeps_integers = keeps_integers};
     int64_t wanted = DTYPE_FLOAT64;
 
     if (dtype)
@@ -260,7 +266,7 @@ static enum status read_any(struct request *request, json_t *json, bool keeps_in
     if (file)
         request->has_binary_input = true;
     else if (field_get(json, "format"))
-        TRY(sparse_read(request, json, &input));
+        TRY(sparse_read(request, json, keeps_integers, &input));
     else
         TRY(read_dense(request, json, &header, &input));
     *slot = job_add_input(request->job, &input.tensor, input.untyped, input.bytes, input.offset);

@@ -14,6 +14,7 @@ enum status tensor_read_exactly(struct request *request, json_t *json, int *slot
 
 /* `dtype`, unless NULL, is the type of untyped lists, and must be that of any other form. */
 enum status tensor_read_dense(struct request *request, json_t *json, json_t *dtype,
-                              struct input *input);
+                              bool keeps_integers, struct input *input);
 enum status tensor_read_shape(json_t *json, struct tensor *tensor);
-enum status sparse_read(struct request *request, json_t *object, struct input *input);
+enum status sparse_read(struct request *request, json_t *object, bool keeps_integers,
+                        struct input *input);

@@ -45,6 +45,7 @@ static enum status read_arguments(const struct request *request, struct argument
     TRY(params_check_query(query, &known));
     for (int i = 0; i < MAX_ROUTE_PARAMS && route->params[i]; i++)
         TRY(params_read(route->params[i], 1, NULL, query, &arguments->own[i]));
+    TRY(run_shorten_deadline(request));
     return params_read(common_params, common_count, NULL, query, arguments->common);
 }
 

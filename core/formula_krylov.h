@@ -111,8 +111,12 @@ FORMULA void krylov_step(const struct krylov *krylov, int64_t index)
         }
         break;
     case GMRES_RESTART:
+        /* Where the recurrence has run ahead of the truth, it goes on for as long as that helps. */
         if (system->residual > system->limit)
             krylov_judge(system, system->norm);
+        else
+            system->active = system->norm > system->limit && system->norm < system->start / 2;
+        system->start = system->norm;
         system->carried = scalar_of(system->norm, 0);
         system->columns = 0;
         factor.re = system->active ? 1 / system->norm : 0;

@@ -56,8 +56,7 @@ static struct partial fold_range(const struct fold *fold, struct offsets base, i
         return fold_merge(fold->kind, fold_range(fold, base, first, count / 2),
                           fold_range(fold, base, first + count / 2, count - count / 2));
     for (int64_t i = first; i < first + count; i++)
-        all = fold_merge(fold->kind, all,
-                         fold_element(fold, base, walk_offsets(&fold->folded, i), i));
+        all = fold_merge(fold->kind, all, fold_element(fold, base, i));
     return all;
 }
 

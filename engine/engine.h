@@ -64,3 +64,6 @@ enum status engine_plan(struct engine *engine, struct job *job, struct scope sco
  * and stores what it should. A job that only names or reads stored values needs no context.
  */
 enum status engine_run(struct engine *engine, struct job *job, struct watch watch);
+
+/* The budget of a device, or with ANY_DEVICE the largest. */
+int64_t engine_most_memory(const struct engine *engine, int device);

@@ -62,7 +62,8 @@ struct job {
     bool may_overwrite; /* its one step may write into its first input, if nobody else holds that */
 
     enum order order;
-    int device; /* or ANY_DEVICE; once it has run, where it did */
+    int device;          /* or ANY_DEVICE; once it has run, where it did */
+    int64_t most_memory; /* of any device, for its builder to refuse early by */
     bool high_priority;
     double deadline; /* by clock_now */
 
@@ -73,7 +74,7 @@ struct job {
     double seconds_to[MARK_COUNT];
 
     /* The queue's, under its lock. */
-    enum { JOB_NEW, JOB_WAITING, JOB_RUNNING, JOB_DONE } state;
+    _Atomic enum job_state { JOB_NEW, JOB_WAITING, JOB_RUNNING, JOB_DONE } state;
     double submitted;
     struct job *next;
     pthread_cond_t done;

@@ -66,14 +66,21 @@ static int64_t least_memory(const struct job *job, const struct step *step)
     return bytes;
 }
 
-static enum status check_limits(struct engine *engine, const struct job *job)
+int64_t engine_most_memory(const struct engine *engine, int device)
 {
     int64_t limit = 0;
-    double work = 0;
 
     for (int id = 0; id < engine->device_count; id++)
-        if (job->device == ANY_DEVICE || job->device == id)
+        if (device == ANY_DEVICE || device == id)
             limit = max_i64(limit, engine->devices[id].memory.usage.limit);
+    return limit;
+}
+
+static enum status check_limits(struct engine *engine, struct job *job)
+{
+    int64_t limit = engine_most_memory(engine, job->device);
+    double work = 0;
+
     for (int i = 0; i < job->step_count; i++) {
         int64_t bytes = least_memory(job, &job->steps[i]);
 
@@ -89,6 +96,8 @@ static enum status check_limits(struct engine *engine, const struct job *job)
                     "the request needs about %.3g arithmetic operations, and the limit is %.3g "
                     "(--max-work)",
                     work, engine->config.max_work);
+    for (int i = 0; i < job->step_count; i++)
+        job->steps[i].call.spare_work = engine->config.max_work - work;
     return STATUS_OK;
 }
 
@@ -220,7 +229,8 @@ static void explain_size(const struct job *job)
             if (!call->densifies[i] || (error->has_step && error->step != index))
                 continue;
             snprintf(error->detail + length, sizeof error->detail - length,
-                     "; %s makes the sparse %s dense, while gemm, cg, gmres and svd with k do not",
+                     "; %s makes the sparse %s dense, while cg, gmres, svd with k and gemm with a "
+                     "dense operand do not",
                      call->op->name, call->op->inputs[i].name);
             return;
         }

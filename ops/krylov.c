@@ -100,7 +100,7 @@ static enum status allocate(struct ctx *ctx, const struct call *call, struct sol
     solver->fetched = host;
     solver->dot = FIELD(solver, DTYPE_COMPLEX128, dot);
     solver->norm = FIELD(solver, DTYPE_FLOAT64, norm);
-    solver->factor = FIELD(solver, DTYPE_COMPLEX128, factor);
+    solver->factor = FIELD(solver, dtype_promote(call->dtype, DTYPE_FLOAT64), factor);
     return ctx->backend->fill(ctx, device, 0, bytes);
 }
 
@@ -134,7 +134,9 @@ static enum status judge(const struct call *call, const struct solver *solver)
     for (int64_t i = solver->krylov.count - 1; i >= 0; i--) {
         const struct krylov_system *system = &solver->fetched[i];
 
-        if (!(system->residual <= system->limit) || !isfinite(system->norm))
+        /* A result that is no better than zero is none, whatever the recurrence says. */
+        if (!(system->residual <= system->limit) ||
+            !(system->norm <= fmax(system->limit, system->scale)))
             failed = system;
         else if (system->norm > system->limit)
             worst = fmax(worst, system->norm / system->scale);

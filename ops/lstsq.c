@@ -1,6 +1,7 @@
 /*
  * lstsq: least squares of minimum norm. A matrix whose scaled columns are independent is solved by
- * QR, which their scales do not disturb; any other by the SVD, with NumPy's cut-off.
+ * QR, which their scales do not disturb; any other by the SVD, with NumPy's cut-off. As in NumPy
+ * the work is in double precision, or a long float32 fit could not tell rank from rounding.
  */
 #include "core/util.h"
 #include "ops/orthogonal.h"
@@ -15,10 +16,13 @@ enum { RESULT, RANK, RESIDUAL };
 /* Refinement uses no BLAS, so with many columns it would cost more than all the rest. */
 enum { MOST_REFINED = 16 };
 
+enum { DATA_ROUNDINGS = 16 };
+
 struct fit {
-    struct tensor a, b, x; /* a is the input, with one batch axis */
-    struct tensor ranks;   /* int64 [batch, 1] */
-    struct tensor full;    /* [batch, 1]: nonzero where QR has solved it; no data if nowhere */
+    struct tensor a, b, x;  /* a is the input, with one batch axis */
+    struct tensor b_scales; /* by which the columns of b, and so of x, have been multiplied */
+    struct tensor ranks;    /* int64 [batch, 1] */
+    struct tensor full;     /* [batch, 1]: nonzero where QR has solved it; no data if nowhere */
     bool all_full;
 };
 
@@ -31,16 +35,21 @@ static enum status plan_lstsq(struct call *call)
     plan_cubic_work(call, svd_work_factor(SVD_THIN));
     call->work += 6 * (double)tensor_count(result) * (double)tensor_rows(&call->in[A]);
     TRY(plan_per_side(call, &call->out[RESIDUAL], dtype_real(call->dtype)));
+    call->dtype = dtype_promote(call->dtype, DTYPE_FLOAT64);
     return tensor_init(&call->out[RANK], DTYPE_INT64, result->rank - (call->in[B].rank > 1 ? 2 : 1),
                        result->shape);
 }
 
-/* NumPy's max(m, n)·ε would call a long float32 matrix of condition 20 deficient. */
-static double scaled_tolerance(const struct tensor *a)
+/* Data in single precision carries its own rounding, but that does not grow with its length. */
+static double tolerance_of(const struct call *call)
 {
-    double m = (double)a->shape[1], n = (double)a->shape[2];
+    const struct tensor *a = &call->in[A];
+    double numpys = svd_tolerance(&call->param[RTOL], a, call->dtype);
+    int64_t units = min_i64(max_i64(tensor_rows(a), tensor_columns(a)), DATA_ROUNDINGS);
 
-    return fmin(m, fmax(n, 8 * sqrt(m))) * dtype_epsilon(a->dtype);
+    if (call->param[RTOL].given)
+        return numpys;
+    return fmax(numpys, (double)units * dtype_epsilon(call->out[RESULT].dtype));
 }
 
 /* Whether some matrix, and whether all, have no singular value at or below the tolerance. */
@@ -76,11 +85,12 @@ static enum status subtract_exactly(struct ctx *ctx, const struct tensor *out,
  * All of it is in the scaled problem, where nothing underflows.
  */
 static enum status refine(struct ctx *ctx, const struct fit *fit, const struct qr *qr,
-                          const struct tensor *r, const struct tensor *b)
+                          const struct tensor *r)
 {
     const struct tensor *a = &qr->reflected; /* which is free by now */
-    struct tensor step;
+    struct tensor step, residual, *b = &residual;
 
+    TRY(stack_clone(ctx, b, &fit->b));
     TRY(array_map(ctx, MAP_MULTIPLY, a, &fit->a, &qr->scales));
     TRY(subtract_exactly(ctx, b, a, false, &fit->x));
     TRY(ctx_matrices(ctx, &step, r->dtype, r->shape[0], r->shape[1], b->shape[2]));
@@ -91,10 +101,10 @@ static enum status refine(struct ctx *ctx, const struct fit *fit, const struct q
     return array_map(ctx, MAP_SUBTRACT, &fit->x, &fit->x, &step);
 }
 
-static enum status fit_by_qr(struct ctx *ctx, struct fit *fit)
+static enum status fit_by_qr(struct ctx *ctx, struct fit *fit, double tolerance)
 {
     int64_t n = fit->a.shape[2];
-    struct tensor r, b, b_scales, ignored;
+    struct tensor r, ignored;
     bool some, well_conditioned;
     struct svd svd;
     struct qr qr;
@@ -103,25 +113,21 @@ static enum status fit_by_qr(struct ctx *ctx, struct fit *fit)
     TRY(ctx_matrices(ctx, &r, fit->a.dtype, fit->a.shape[0], n, n));
     TRY(stack_triangle(ctx, &r, &qr.reflected, true));
     TRY(svd_compute(ctx, &svd, &r, SVD_NO_VECTORS));
-    TRY(survey(ctx, &svd, scaled_tolerance(&fit->a), &fit->full, &some, &fit->all_full));
+    TRY(survey(ctx, &svd, tolerance, &fit->full, &some, &fit->all_full));
     if (!some)
         fit->full.data = NULL;
     if (!some || tensor_count(&fit->x) == 0)
         return STATUS_OK;
 
-    TRY(stack_clone(ctx, &b, &fit->b));
-    TRY(stack_normalize(ctx, &b, DOWN_COLUMNS, &b_scales));
-    TRY(product(ctx, &fit->x, &qr.q, true, &b));
+    TRY(product(ctx, &fit->x, &qr.q, true, &fit->b));
     TRY(ctx->backend->trsm(ctx, &r, (struct triangle){.upper = true}, &fit->x));
     TRY(survey(ctx, &svd, pow(dtype_epsilon(r.dtype), 0.25), &ignored, &some, &well_conditioned));
-    if (!well_conditioned && b.shape[2] <= MOST_REFINED)
-        TRY(refine(ctx, fit, &qr, &r, &b));
+    if (!well_conditioned && fit->b.shape[2] <= MOST_REFINED)
+        TRY(refine(ctx, fit, &qr, &r));
 
-    struct tensor by_row = tensor_transposed(&qr.scales), factors;
+    struct tensor by_row = tensor_transposed(&qr.scales);
 
-    TRY(ctx_matrices(ctx, &factors, DTYPE_FLOAT64, b.shape[0], n, b.shape[2]));
-    TRY(array_map(ctx, MAP_DIVIDE, &factors, &by_row, &b_scales));
-    return array_map(ctx, MAP_MULTIPLY, &fit->x, &fit->x, &factors);
+    return array_map(ctx, MAP_MULTIPLY, &fit->x, &fit->x, &by_row);
 }
 
 /* x = v·s⁻¹·uᴴ·b */
@@ -147,7 +153,7 @@ static enum status fit_all(struct ctx *ctx, const struct call *call, struct fit 
     struct cleanup before = ctx->scratch;
 
     if (!call->param[RTOL].given && fit->a.shape[1] >= fit->a.shape[2])
-        TRY(fit_by_qr(ctx, fit));
+        TRY(fit_by_qr(ctx, fit, tolerance_of(call)));
     if (!fit->full.data)
         TRY(ctx_rewind(ctx, before));
     TRY(array_constant(ctx, &columns, DTYPE_INT64, (struct scalar){(double)fit->a.shape[2], 0}));
@@ -158,7 +164,7 @@ static enum status fit_all(struct ctx *ctx, const struct call *call, struct fit 
     }
     if (fit->full.data)
         TRY(stack_clone(ctx, &by_qr, &fit->x));
-    TRY(fit_by_svd(ctx, fit, svd_tolerance(&call->param[RTOL], &fit->a, call->dtype)));
+    TRY(fit_by_svd(ctx, fit, tolerance_of(call)));
     if (!fit->full.data)
         return STATUS_OK;
 
@@ -172,10 +178,12 @@ static enum status report(struct ctx *ctx, const struct call *call, const struct
 {
     struct tensor x = sides_view(call, &fit->x), norms;
 
-    TRY(ctx_copy(ctx, &call->out[RESULT], &x, false));
     if (tensor_count(&fit->a) > 0 && tensor_count(&fit->b) > 0)
         TRY(product_subtract(ctx, &fit->b, &fit->a, &fit->x));
     TRY(array_folded(ctx, FOLD_NORM_2, &norms, DTYPE_FLOAT64, &fit->b, DOWN_COLUMNS));
+    TRY(array_map(ctx, MAP_DIVIDE, &fit->x, &fit->x, &fit->b_scales));
+    TRY(ctx_copy(ctx, &call->out[RESULT], &x, false));
+    TRY(array_map(ctx, MAP_DIVIDE, &norms, &norms, &fit->b_scales));
     TRY(array_map(ctx, MAP_MULTIPLY, &norms, &norms, &norms));
     return sides_report(ctx, call, &call->out[RESIDUAL], &norms);
 }
@@ -192,6 +200,7 @@ static enum status run_lstsq(struct ctx *ctx, struct call *call)
     TRY(stack_of_input(ctx, &fit.a));
     TRY(sides_new(ctx, call, &fit.b, tensor_rows(a), &call->in[B]));
     TRY(sides_new(ctx, call, &fit.x, tensor_columns(a), NULL));
+    TRY(stack_normalize(ctx, &fit.b, DOWN_COLUMNS, &fit.b_scales));
     if (tensor_count(a) == 0) {
         TRY(ctx_zero(ctx, &fit.x));
         TRY(ctx_zero(ctx, &call->out[RANK]));
@@ -216,7 +225,7 @@ const struct op op_lstsq = {
         },
     .params = {[RTOL] = {"rtol", PARAM_REAL,
                          "Singular values up to this times the largest count as 0. By default "
-                         "none does if the scaled columns are independent, else max(m, n)·epsilon",
+                         "none does if the scaled columns are independent, else NumPy's",
                          .max = INT32_MAX, .no_default = true}},
     .outputs =
         {

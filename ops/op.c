@@ -35,7 +35,7 @@ int op_output_count(const struct op *op)
 
 void call_init(struct call *call, const struct op *op)
 {
-    *call = (struct call){.op = op};
+    *call = (struct call){.op = op, .spare_work = INFINITY};
     for (int i = 0; i < op_param_count(op); i++)
         call->param[i] = param_default(&op->params[i]);
 }

@@ -44,6 +44,7 @@ struct call {
     struct tensor out[MAX_OUTPUTS];
     double work; /* estimated arithmetic operations */
 
+    double spare_work; /* how much more than that the request's limit leaves */
     struct notes *notes;
 };
 
@@ -67,6 +68,8 @@ struct op {
     /* Whether the parameters ask for an optional output. If not, it is left alone. */
     bool (*has_output)(const struct call *call, int output);
     int variant;      /* tells apart the operations that share their functions */
+    bool passes_once; /* it goes over its tensors so few times that small ones can stay on the host
+                       */
     bool keeps_types; /* its inputs are not cast */
     /*
      * The first output is the first input with some elements changed or added at its end, and may

@@ -122,7 +122,7 @@ static enum status finish(struct ctx *ctx, struct svd *svd, const struct tensor 
 enum status svd_leading(struct ctx *ctx, struct svd *svd, const struct call *call, int64_t k,
                         uint64_t seed)
 {
-    double settled = sqrt(dtype_epsilon(call->dtype)) / 16, change;
+    double settled = sqrt(dtype_epsilon(call->dtype)) / 16, change, earlier = 0;
     struct subspace space;
     struct svd small;
 
@@ -139,8 +139,10 @@ enum status svd_leading(struct ctx *ctx, struct svd *svd, const struct call *cal
 
         TRY(svd_compute(ctx, &small, z, SVD_THIN));
         TRY(measure_change(ctx, &space, &small, &change));
-        if (change <= settled || round == MAX_ROUNDS)
+        /* A vector that the start nearly missed shows first as a small change that grows. */
+        if ((round > 2 && change <= fmin(settled, earlier)) || round == MAX_ROUNDS)
             break;
+        earlier = change;
         TRY(ctx_copy(ctx, z, &small.u, false));
         TRY(ctx_rewind(ctx, before));
     }

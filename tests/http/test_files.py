@@ -118,7 +118,7 @@ def test_headers_from_other_writers(caller, header):
         SYMMETRIC + "\x1a",
         SYMMETRIC.replace("2 2 3\n1 1 2", "2 2 4\n1 1 1.5\n1 1 .5"),
         "%%MatrixMarket matrix array double symmetric\n2 2\n2\n5\n3",
-        "%MatrixMarket matrix array real general\n2 2\n2 5\n5 3\n",
+        "%MatrixMarket matrix array real general\n2 2\n2\n5\n5\n3\n",
     ],
     ids=range(16),
 )
@@ -191,6 +191,13 @@ BAD_FILES = [
     (SYMMETRIC.replace("symmetric", "skew-symmetric"), INVALID, "diagonal"),
     (SYMMETRIC.replace("symmetric", "banded"), MALFORMED, '"banded"'),
     (SYMMETRIC.replace("2 2 3\n1", "2 3 3\n1"), MISMATCH, "not square"),
+    (SYMMETRIC.replace("2 1 5", "2 1 3-1"), MALFORMED, '"3-1"'),
+    ("%%MatrixMarket matrix array real general\n2 2\n1 2\n3 4\n", MALFORMED, "several values"),
+    (
+        SYMMETRIC.replace("2 2 3\n1", "40000000000 40 3\n1").replace("symmetric", "general"),
+        (413, "too_large"),
+        "rows",
+    ),
     ("% no banner\n1 1 1\n", MALFORMED, "%%MatrixMarket"),
 ]
 
@@ -212,6 +219,12 @@ def test_files_as_tiles_and_in_the_wrong_places(caller):
             caller.request("POST", "/v1/det", GOOD, headers), *UNSUPPORTED, says="curl -F"
         )
     assert_problem(upload(caller, "[1]", NPY), *MALFORMED, says="NUMPY")
+
+
+def test_reading_a_file_heeds_the_deadline(caller):
+    file = b"%%MatrixMarket matrix coordinate real general\n20000000 1 0\n"
+    reply = caller.request("PUT", "/v1/tensors/f?timeout_ms=1", file)
+    assert_problem(reply, 504, "deadline_exceeded")
 
 
 def test_accept(caller):

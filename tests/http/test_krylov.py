@@ -115,7 +115,17 @@ def test_running_out_of_iterations(server, op):
 def test_a_system_without_a_solution_never_passes_silently(server, op):
     for a in np.zeros((3, 3)), np.diag([1.0, 1, 0]), np.ones((3, 3)):
         reply = server.post(op, a=a, b=[1, 2, 4])
-        assert reply.status == 422 or warning_codes(reply.json) == ["inaccurate"]
+        if reply.status != 422:
+            assert warning_codes(reply.json) == ["inaccurate"]
+            assert decode(reply.json["residual"]) <= 1
+
+
+def test_gmres_goes_on_when_its_recurrence_runs_ahead(server):
+    a = [[1e-20, 1, 2], [1, 3, 1], [2, 1, 4]]
+    reply = server.call("gmres", a=a, b=[1, 2, 3])
+    assert decode(reply["residual"]) < 1e-8 or warning_codes(reply) == ["inaccurate"]
+    fields = {"a": [[4, 1], [1, 3]], "b": [6e-20, 7e-20], "x0": [1, 1.3]}
+    np.testing.assert_allclose(server.result("gmres", **fields), [1e-20, 2e-20])
 
 
 def test_a_true_residual_above_rtol_is_a_warning(server):

@@ -85,14 +85,26 @@ def test_scale_alone_costs_no_rank_unless_rtol_says_so(server, rng):
     assert server.outputs("lstsq", a=a * scales, b=a @ x, rtol=1e-15)[1] == 1
 
 
-def test_a_long_float32_fit_tells_dependence_from_mild_ill_conditioning(server, rng):
-    a = with_spectrum(rng, "float32", (200_000, 4), 300)
-    x, rank, _ = server.outputs("lstsq", a=a, b=a.sum(1))
-    assert rank == 4
-    np.testing.assert_allclose(x, 1, atol=1e-3)
-    dummies = np.eye(3, dtype="float32")[rng.integers(3, size=200_000)]
-    a = np.hstack([dummies, np.ones_like(a[:, :1])])
-    assert server.outputs("lstsq", a=a, b=a.sum(1))[1] == 3
+def test_a_long_float32_fit_tells_dependence_from_ill_conditioning(server, rng):
+    t = np.linspace(0, 1, 200_000)
+    dummies = np.eye(3)[rng.integers(3, size=len(t))]
+    for a, rank in [(np.vander(t, 7), 7), (np.column_stack([dummies, t**0, 50 * t]), 4)]:
+        a, b = a.astype("float32"), np.sin(6 * t).astype("float32")
+        _, found, residual = server.outputs("lstsq", a=a, b=b)
+        assert found == rank
+        np.testing.assert_allclose(residual, ((b - a @ np.linalg.lstsq(a, b)[0]) ** 2).sum(), 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "x"),
+    [
+        ([[1e-200, 0], [0, 1]], [0, 1e200], [0, 1e200]),
+        ([[1e-160, 0], [0, 1]], [1e140, 1e150], [1e300, 1e150]),
+        ([[1e10, 1e10]] * 2, [1.5e308] * 2, [7.5e297] * 2),
+    ],
+)
+def test_nothing_overflows_on_the_way(server, a, b, x):
+    np.testing.assert_allclose(server.result("lstsq", a=a, b=b), x)
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ from tests.http.checks import (
     warning_codes,
     wide,
 )
-from tests.service import FRAME, ROOT, Server, decode, encode, from_frame, to_frame
+from tests.service import FRAME, ROOT, Server, decode, encode, from_frame, to_frame, to_json
 
 CSR = {"format": "csr", "shape": [2, 3], "indptr": [0, 1, 2], "indices": [2, 0], "values": [5, 7]}
 COO = {"format": "coo", "shape": [2, 3], "row": [0, 1], "col": [2, 0], "values": [5, 7]}
@@ -104,7 +104,8 @@ def test_frames_carry_sparse_matrices(client):
         (CSR | {"values": np.ones(2), "dtype": "int8"}, "invalid_argument", "values", "int8"),
         (CSR | {"shape": [2]}, "invalid_argument", "shape", "two lengths"),
         (CSR | {"format": "bsr"}, "invalid_argument", "format", "csr, csc, coo"),
-        (CSR | {"format": None}, "invalid_argument", "indptr", "no format"),
+        (CSR | {"format": None}, "invalid_argument", "format", "csr, csc or coo"),
+        (CSR | {"data": [5, 7]}, "invalid_argument", "data", "values"),
         (CSR | {"row": [0, 1]}, "invalid_argument", "row", "indptr"),
         (COO | {"row": [2, 0]}, "invalid_argument", "row", "from 0 to 1"),
         (
@@ -166,6 +167,17 @@ def test_tiles(client):
     client.put("d", np.ones((3, 3)))
     client.patch("d?at=1,0", CSR)
     assert_same(client.fetch("d"), np.vstack([np.ones(3), DENSE]))
+    client.put("d", np.zeros((2, 3), "int64"))
+    client.patch("d", CSR | {"values": [2**53 + 1, 0]})
+    assert client.fetch("d")[0, 2] == 2**53 + 1
+
+
+def test_the_parts_may_not_overlap_in_a_frame(cpu_server):
+    part = {"dtype": "uint8", "shape": [2], "offset": 0}
+    text = to_json({"x": COO | {"row": part, "col": part}})
+    body = len(text).to_bytes(8, "little") + text + bytes(4)
+    reply = cpu_server.request("POST", "/v1/abs", body, {"Content-Type": FRAME})
+    assert_problem(reply, 400, "invalid_argument", says="overlap")
 
 
 def test_sparse_matrices_survive_eviction_and_restarts(backend, tmp_path, rng):
@@ -217,3 +229,9 @@ def test_leading_triplets_of_a_matrix_of_lower_rank(server):
     assert "approximate" not in server.call("svd", a=CSR)["meta"]
     reply = server.post("svd", a=CSR | {"values": [1, "NaN"]}, k=1)
     assert_problem(reply, 422, "non_finite_input", "/a", "entry 1")
+
+
+def test_a_leading_vector_that_the_start_nearly_misses(server):
+    a = scipy.sparse.diags_array(np.float32([1.1] + [1] * 19_999))
+    [s] = server.outputs("svd", a=sparse(a), k=1, vectors=False)
+    np.testing.assert_allclose(s, 1.1, 1e-3)
