@@ -46,6 +46,7 @@ enum mark { MARK_START, MARK_UPLOADED, MARK_COMPUTED, MARK_DOWNLOADED, MARK_COUN
 struct backend {
     const char *name;
     bool multiplies_halves;  /* gemm and conv take float16 and bfloat16 */
+    bool transforms_reals;   /* fft takes real signals */
     double default_max_work; /* arithmetic operations that take the device some seconds */
 
     /* Call once, before any other thread runs. Fails, saying why, if there is no device. */
@@ -58,7 +59,8 @@ struct backend {
     struct device_sensors (*sense)(int ordinal);
 
     const struct memory_source *device_memory;
-    const struct memory_source *pinned_memory; /* NULL where pinning gains nothing */
+    const struct memory_source
+        *pinned_memory; /* which the device can address; NULL if it can all */
 
     /* Copies device memory that no context is writing to the host, and waits for that alone. */
     enum status (*read)(int ordinal, void *host, const void *device, int64_t bytes);
@@ -98,6 +100,9 @@ struct backend {
     enum status (*topk)(struct ctx *ctx, const struct topk *topk);
     enum status (*cells)(struct ctx *ctx, const struct cells *cells);
     enum status (*slide)(struct ctx *ctx, const struct slide *slide);
+    /* Whether it does this slide several times faster than most, and then only whole. May be NULL.
+     */
+    bool (*slides_fast)(const struct slide *slide);
     enum status (*krylov)(struct ctx *ctx, const struct krylov *krylov);
 
     enum status (*gemm)(struct ctx *ctx, const struct gemm *gemm);
@@ -105,8 +110,18 @@ struct backend {
     enum status (*conv)(struct ctx *ctx, const struct conv *conv);
     /* The least length from `least` on that `fft` takes. */
     int64_t (*fft_length)(int64_t least);
-    /* In place and unnormalised, over the last three axes of a packed complex tensor of rank 4. */
-    enum status (*fft)(struct ctx *ctx, const struct tensor *x, bool inverse);
+    /*
+     * Unnormalised, over the last three axes of packed tensors of rank 4. A complex signal is its
+     * own spectrum. A real one, with n > 1, has another whose last axis is n/2 + 1 and which
+     * `inverse` spoils.
+     */
+    enum status (*fft)(struct ctx *ctx, const struct tensor *signal, const struct tensor *spectrum,
+                       bool inverse);
+    /*
+     * Waits, and gives the least rcond, or 1 without `check`. It gives 0 if anything is singular,
+     * not finite or in doubt, and x then means nothing. May be NULL.
+     */
+    enum status (*small_solve)(struct ctx *ctx, const struct small_solve *solve, double *rcond);
 
     /*
      * The rest take stacks of packed column-major matrices, a [batch, n, n] and x [batch, n, k],

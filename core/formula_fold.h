@@ -85,16 +85,11 @@ FORMULA struct partial square_in_range(struct scalar x)
     return partial_of(shift == 1 ? square : 0, 0, shift < 1 ? square : 0, shift > 1 ? square : 0);
 }
 
-/* `base` is where one output's elements begin, and `at` where element `index` lies from there. */
-FORMULA struct partial fold_element(const struct fold *fold, struct offsets base, struct offsets at,
-                                    int64_t index)
+/* The partial result of element `index` alone. */
+FORMULA struct partial fold_term(enum fold_kind kind, double power, struct scalar x,
+                                 struct scalar y, int64_t index)
 {
-    struct scalar x = element_load(&fold->x, base.of[0] + at.of[0]);
-    struct scalar y = fold->y.data ? element_load(&fold->y, base.of[1] + at.of[1]) : x;
-
-    if (fold->conjugate)
-        x = scalar_conj(x);
-    switch (fold->kind) {
+    switch (kind) {
     case FOLD_SUM:
     case FOLD_MEAN:
         return partial_of(x.re, x.im, 0, 0);
@@ -111,14 +106,23 @@ FORMULA struct partial fold_element(const struct fold *fold, struct offsets base
     case FOLD_NORM_2:
         return square_in_range(x);
     case FOLD_NORM_P:
-        return partial_of(pow(scalar_abs(x), fold->power), 0, 0, 0);
+        return partial_of(pow(scalar_abs(x), power), 0, 0, 0);
     case FOLD_MAX_ABS:
     case FOLD_MIN_ABS:
         return partial_of(scalar_abs(x), 0, (double)index, 0);
     default:
-        return fold_multiplies(fold->kind) ? normalized(x, 0)
-                                           : partial_of(x.re, 0, (double)index, 0);
+        return fold_multiplies(kind) ? normalized(x, 0) : partial_of(x.re, 0, (double)index, 0);
     }
+}
+
+/* The same, for the output whose elements begin at `base`. */
+FORMULA struct partial fold_element(const struct fold *fold, struct offsets base, int64_t index)
+{
+    struct offsets at = walk_offsets(&fold->folded, index);
+    struct scalar x = element_load(&fold->x, base.of[0] + at.of[0]);
+    struct scalar y = fold->y.data ? element_load(&fold->y, base.of[1] + at.of[1]) : x;
+
+    return fold_term(fold->kind, fold->power, fold->conjugate ? scalar_conj(x) : x, y, index);
 }
 
 FORMULA struct partial fold_merge(enum fold_kind kind, struct partial a, struct partial b)

@@ -79,10 +79,16 @@ FORMULA double unit_scale(double size)
     return size > 0 ? ldexp(1.0, -ilogb(fmax(0x1p-1000, fmin(size, 0x1p1000)))) : 1;
 }
 
-/* The functions that read nothing of the output. */
-FORMULA struct scalar map_value(const struct map *map, struct scalar a, struct scalar b)
+FORMULA bool map_is_unary(enum map_function function)
 {
-    switch (map->function) {
+    return function >= MAP_NEGATIVE && function <= MAP_UNIT_SCALE;
+}
+
+/* Only the updates read `out`, which is the output's present element. */
+FORMULA struct scalar map_value(enum map_function function, bool is_complex, struct scalar a,
+                                struct scalar b, struct scalar out)
+{
+    switch (function) {
     case MAP_ADD:
         return scalar_add(a, b);
     case MAP_SUBTRACT:
@@ -92,7 +98,7 @@ FORMULA struct scalar map_value(const struct map *map, struct scalar a, struct s
     case MAP_DIVIDE:
         return scalar_divide(a, b);
     case MAP_POW:
-        return map->is_complex ? complex_pow(a, b) : scalar_of(pow(a.re, b.re), 0);
+        return is_complex ? complex_pow(a, b) : scalar_of(pow(a.re, b.re), 0);
     case MAP_MAXIMUM:
         return a.re > b.re || isnan(a.re) ? a : b;
     case MAP_MINIMUM:
@@ -102,13 +108,13 @@ FORMULA struct scalar map_value(const struct map *map, struct scalar a, struct s
     case MAP_ABS:
         return scalar_of(scalar_abs(a), 0);
     case MAP_SQRT:
-        return map->is_complex ? complex_sqrt(a) : scalar_of(sqrt(a.re), 0);
+        return is_complex ? complex_sqrt(a) : scalar_of(sqrt(a.re), 0);
     case MAP_EXP:
         return complex_exp(a);
     case MAP_LOG:
-        return map->is_complex ? complex_log(a) : scalar_of(log(a.re), 0);
+        return is_complex ? complex_log(a) : scalar_of(log(a.re), 0);
     case MAP_TANH:
-        return map->is_complex ? complex_tanh(a) : scalar_of(tanh(a.re), 0);
+        return is_complex ? complex_tanh(a) : scalar_of(tanh(a.re), 0);
     case MAP_SIGMOID:
         return sigmoid(a);
     case MAP_RELU:
@@ -125,6 +131,14 @@ FORMULA struct scalar map_value(const struct map *map, struct scalar a, struct s
         return scalar_of(unit_scale(a.re), 0);
     case MAP_INVERT_ABOVE:
         return scalar_of(a.re > b.re ? 1 / a.re : 0, 0);
+    case MAP_ADD_PRODUCT:
+        return scalar_add(out, scalar_multiply(a, b));
+    case MAP_SUBTRACT_PRODUCT:
+        return scalar_subtract(out, scalar_multiply(a, b));
+    case MAP_SCALE_AND_ADD:
+        return scalar_add(scalar_multiply(out, a), b);
+    case MAP_COPY_WHERE:
+        return a.re != 0 ? b : out;
     default: /* MAP_DIVIDE_UNLESS_ZERO */
         return b.re == 0 && b.im == 0 ? a : scalar_divide(a, b);
     }
@@ -133,21 +147,8 @@ FORMULA struct scalar map_value(const struct map *map, struct scalar a, struct s
 FORMULA void map_element(const struct map *map, struct offsets at)
 {
     struct scalar a = element_load(&map->a, at.of[1]);
-    struct scalar b = map->b.data ? element_load(&map->b, at.of[2]) : a;
-    struct scalar value;
+    struct scalar b = map_is_unary(map->function) ? a : element_load(&map->b, at.of[2]);
+    struct scalar out = map->function < MAP_FIRST_UPDATE ? a : element_load(&map->out, at.of[0]);
 
-    if (map->function < MAP_FIRST_UPDATE) {
-        element_store(&map->out, at.of[0], map_value(map, a, b));
-        return;
-    }
-    value = element_load(&map->out, at.of[0]);
-    if (map->function == MAP_ADD_PRODUCT)
-        value = scalar_add(value, scalar_multiply(a, b));
-    else if (map->function == MAP_SUBTRACT_PRODUCT)
-        value = scalar_subtract(value, scalar_multiply(a, b));
-    else if (map->function == MAP_SCALE_AND_ADD)
-        value = scalar_add(scalar_multiply(value, a), b);
-    else if (a.re != 0) /* MAP_COPY_WHERE */
-        value = b;
-    element_store(&map->out, at.of[0], value);
+    element_store(&map->out, at.of[0], map_value(map->function, map->is_complex, a, b, out));
 }

@@ -22,50 +22,82 @@ FORMULA struct taps taps_within(const struct conv_axis *axis, int64_t output, in
     return taps;
 }
 
-/* Takes in one line of a window, given where its tap 0 lies in x and in w. */
-FORMULA struct scalar slide_line(const struct slide *slide, struct taps taps, int64_t in_x,
-                                 int64_t in_w, struct scalar so_far)
-{
-    for (int64_t tap = taps.first; tap < taps.end; tap++) {
-        struct scalar value = element_load(&slide->x, in_x + tap * slide->axis[2].dilation);
+/* One output's window. A line is its taps along the last axis. */
+struct reach {
+    struct taps taps[CONV_AXES];
+    int64_t plane, lines;
+    double count; /* of a mean */
+};
 
-        if (slide->kind == SLIDE_WEIGHTED)
-            value = scalar_multiply(value, element_load(&slide->w, in_w + tap));
-        if (slide->kind != SLIDE_MAX)
-            so_far = scalar_add(so_far, value);
-        else if (value.re > so_far.re || isnan(value.re))
-            so_far = value;
+FORMULA struct reach slide_reach(const struct slide *slide, int64_t at)
+{
+    struct reach reach = {{{0, 0, 0}}, at, 1, 1};
+
+    for (int i = CONV_AXES - 1; i >= 0; i--) {
+        const struct conv_axis *axis = &slide->axis[i];
+        int64_t output = reach.plane % axis->output;
+        struct taps counted = reach.taps[i] = taps_within(axis, output, 0, axis->input);
+
+        reach.lines *= i < CONV_AXES - 1 ? counted.end - counted.first : 1;
+        if (slide->kind == SLIDE_PADDED_MEAN)
+            counted = taps_within(axis, output, -axis->before, axis->input + axis->after);
+        reach.count *= (double)(counted.end - counted.first);
+        reach.plane /= axis->output;
     }
-    return so_far;
+    return reach;
+}
+
+FORMULA struct scalar slide_merge(enum slide_kind kind, struct scalar so_far, struct scalar value)
+{
+    if (kind != SLIDE_MAX)
+        return scalar_add(so_far, value);
+    return value.re > so_far.re || isnan(value.re) ? value : so_far;
+}
+
+/* Every `step`th from `first` on, of the lines or of the taps in one. */
+struct share {
+    int64_t first, step;
+};
+
+FORMULA struct scalar slide_share(const struct slide *slide, const struct reach *reach,
+                                  struct share lines, struct share along)
+{
+    const struct conv_axis *axis = slide->axis;
+    const struct taps *taps = reach->taps;
+    struct scalar result = {slide->kind == SLIDE_MAX ? -INFINITY : 0, 0};
+    int64_t height = taps[1].end - taps[1].first;
+
+    for (int64_t line = lines.first; line < reach->lines; line += lines.step) {
+        int64_t layer = line < height ? 0 : line / height;
+        int64_t i = taps[0].first + layer, j = taps[1].first + line - layer * height;
+        int64_t z = reach->plane * axis[0].input + taps[0].corner + i * axis[0].dilation;
+        int64_t y = z * axis[1].input + taps[1].corner + j * axis[1].dilation;
+
+        for (int64_t k = taps[2].first + along.first; k < taps[2].end; k += along.step) {
+            struct scalar value =
+                element_load(&slide->x, y * axis[2].input + taps[2].corner + k * axis[2].dilation);
+
+            if (slide->kind == SLIDE_WEIGHTED)
+                value = scalar_multiply(
+                    value, element_load(&slide->w, (i * axis[1].kernel + j) * axis[2].kernel + k));
+            result = slide_merge(slide->kind, result, value);
+        }
+    }
+    return result;
+}
+
+FORMULA void slide_finish(const struct slide *slide, const struct reach *reach, int64_t at,
+                          struct scalar all)
+{
+    if (slide->kind == SLIDE_MEAN || slide->kind == SLIDE_PADDED_MEAN)
+        all.re /= reach->count;
+    element_store(&slide->y, at, all);
 }
 
 FORMULA void slide_write(const struct slide *slide, int64_t at)
 {
-    const struct conv_axis *axis = slide->axis;
-    struct scalar result = {slide->kind == SLIDE_MAX ? -INFINITY : 0, 0};
-    struct taps taps[CONV_AXES];
-    int64_t plane = at;
-    double count = 1;
+    struct reach reach = slide_reach(slide, at);
+    struct share whole = {0, 1};
 
-    for (int i = CONV_AXES - 1; i >= 0; i--) {
-        int64_t output = plane % axis[i].output;
-        struct taps counted = taps[i] = taps_within(&axis[i], output, 0, axis[i].input);
-
-        if (slide->kind == SLIDE_PADDED_MEAN)
-            counted = taps_within(&axis[i], output, -axis[i].before, axis[i].input + axis[i].after);
-        count *= (double)(counted.end - counted.first);
-        plane /= axis[i].output;
-    }
-    for (int64_t i = taps[0].first; i < taps[0].end; i++)
-        for (int64_t j = taps[1].first; j < taps[1].end; j++) {
-            int64_t z = plane * axis[0].input + taps[0].corner + i * axis[0].dilation;
-            int64_t y = z * axis[1].input + taps[1].corner + j * axis[1].dilation;
-            int64_t in_w =
-                slide->kind == SLIDE_WEIGHTED ? (i * axis[1].kernel + j) * axis[2].kernel : 0;
-
-            result = slide_line(slide, taps[2], y * axis[2].input + taps[2].corner, in_w, result);
-        }
-    if (slide->kind == SLIDE_MEAN || slide->kind == SLIDE_PADDED_MEAN)
-        result.re /= count;
-    element_store(&slide->y, at, result);
+    slide_finish(slide, &reach, at, slide_share(slide, &reach, whole, whole));
 }

@@ -39,6 +39,18 @@ struct gemm {
     bool tf32;
 };
 
+enum { LARGEST_SMALL_SOLVE = 16 };
+
+/*
+ * a·x = b for float32 or float64 matrices of up to that many rows. a and b have any strides, and
+ * are the operands of `batch`; x is packed and row-major.
+ */
+struct small_solve {
+    struct tensor a, b, x;
+    struct walk batch;
+    bool check;
+};
+
 /* Which triangular system to solve with a square matrix. */
 struct triangle {
     bool upper;
@@ -105,14 +117,15 @@ enum map_function {
     MAP_CONJ,
     MAP_REAL,
     MAP_IMAG,
-    MAP_EXP_DIFFERENCE,     /* exp(a - b) */
     MAP_UNIT_SCALE,         /* the power of two that brings a size near to 1; 1 for 0 */
+    MAP_EXP_DIFFERENCE,     /* exp(a - b) */
     MAP_INVERT_ABOVE,       /* 1/a where a > b, else 0 */
     MAP_DIVIDE_UNLESS_ZERO, /* a/b, or a where b is 0 */
     MAP_ADD_PRODUCT,        /* out + a·b */
     MAP_SUBTRACT_PRODUCT,   /* out - a·b */
     MAP_SCALE_AND_ADD,      /* out·a + b */
     MAP_COPY_WHERE,         /* b where a is not 0, else out */
+    MAP_COUNT,
     MAP_FIRST_UPDATE = MAP_ADD_PRODUCT
 };
 
@@ -197,8 +210,8 @@ struct krylov_system {
     alignas(DTYPE_MAX_SIZE) struct scalar dot; /* these three are given to a stage */
     double norm, scale;                        /* of a vector, and of b */
     struct scalar factor;                      /* which gives this */
-    struct scalar carried; /* cg's rᴴz, or the last of gmres's right-hand sides */
-    double limit, residual;
+    struct scalar carried;         /* cg's rᴴz, or the last of gmres's right-hand sides */
+    double limit, residual, start; /* the last is the residual at the start of a cycle */
     int64_t iterations, columns;
     bool active;
 };

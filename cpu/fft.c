@@ -59,10 +59,12 @@ static enum status transform_axis(struct ctx *ctx, const struct tensor *x, int a
     return STATUS_OK;
 }
 
-enum status cpu_fft(struct ctx *ctx, const struct tensor *x, bool inverse)
+enum status cpu_fft(struct ctx *ctx, const struct tensor *signal, const struct tensor *spectrum,
+                    bool inverse)
 {
-    for (int axis = 1; axis < x->rank; axis++)
-        if (x->shape[axis] > 1)
-            TRY(transform_axis(ctx, x, axis, inverse));
+    (void)spectrum;
+    for (int axis = 1; axis < signal->rank; axis++)
+        if (signal->shape[axis] > 1)
+            TRY(transform_axis(ctx, signal, axis, inverse));
     return STATUS_OK;
 }

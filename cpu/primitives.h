@@ -28,7 +28,8 @@ enum status cpu_slide(struct ctx *ctx, const struct slide *slide);
 enum status cpu_krylov(struct ctx *ctx, const struct krylov *krylov);
 enum status cpu_spmm(struct ctx *ctx, struct spmm *spmm);
 int64_t cpu_fft_length(int64_t least);
-enum status cpu_fft(struct ctx *ctx, const struct tensor *x, bool inverse);
+enum status cpu_fft(struct ctx *ctx, const struct tensor *signal, const struct tensor *spectrum,
+                    bool inverse);
 enum status cpu_qr(struct ctx *ctx, const struct tensor *a, const struct tensor *q);
 enum status cpu_svd(struct ctx *ctx, const struct spectral *svd);
 enum status cpu_eigh(struct ctx *ctx, const struct spectral *eigh);

@@ -10,6 +10,13 @@
 /* How often a waiting request looks whether its client is still there. */
 #define WATCH_SECONDS 0.1
 
+/*
+ * Waking a thread costs more than a small job does. So while the server is otherwise quiet, a
+ * request polls for its result, and a context for its next job, before they go to sleep.
+ */
+#define REQUEST_POLL_SECONDS 3e-3
+#define CONTEXT_POLL_SECONDS 500e-6
+
 /* The static functions, other than context_thread, are called with the queue's lock held. */
 
 static void assign(struct context *context, struct job *job)
@@ -103,6 +110,37 @@ static void run_job(struct queue *queue, struct context *context)
     job_drop(job);
 }
 
+/* Lets go of the lock and polls, unless some other thread is doing the same in `place`. */
+static void poll_briefly(struct queue *queue, bool *place, double seconds, bool (*ready)(void *),
+                         void *argument)
+{
+    double until = clock_now() + seconds;
+
+    if (*place || !queue->polls)
+        return;
+    *place = true;
+    pthread_mutex_unlock(&queue->lock);
+    while (!ready(argument) && clock_now() < until)
+        continue;
+    /* Whoever made it ready is about to let go, and a plain lock would go to sleep on that. */
+    while (pthread_mutex_trylock(&queue->lock) != 0)
+        if (clock_now() > until) {
+            pthread_mutex_lock(&queue->lock);
+            break;
+        }
+    *place = false;
+}
+
+static bool has_job(void *context)
+{
+    return ((struct context *)context)->job != NULL;
+}
+
+static bool is_done(void *job)
+{
+    return ((struct job *)job)->state == JOB_DONE;
+}
+
 static void *context_thread(void *argument)
 {
     struct context *context = argument;
@@ -116,10 +154,13 @@ static void *context_thread(void *argument)
     queue->cold--;
     pthread_cond_broadcast(&queue->changed);
     while (context->job || !queue->stopping) {
-        if (context->job)
-            run_job(queue, context);
-        else
+        if (!context->job) {
             pthread_cond_wait(&context->wake, &queue->lock);
+            continue;
+        }
+        run_job(queue, context);
+        if (!context->job)
+            poll_briefly(queue, &queue->context_is_polling, CONTEXT_POLL_SECONDS, has_job, context);
     }
     pthread_mutex_unlock(&queue->lock);
     return NULL;
@@ -130,6 +171,9 @@ enum status queue_open(struct queue *queue, const struct backend *backend, struc
 {
     pthread_mutex_init(&queue->lock, NULL);
     pthread_cond_init(&queue->changed, NULL);
+    /* Polling would take a core from the CPU backend's own work; sanitized builds do, to test it.
+     */
+    queue->polls = backend->pinned_memory || POISON_MEMORY;
     queue->contexts = calloc((size_t)device_count * (size_t)per_device, sizeof *queue->contexts);
     TRY(error_unless_allocated(queue->contexts));
     for (int i = 0; i < device_count * per_device; i++) {
@@ -232,6 +276,9 @@ static enum status submit(struct queue *queue, struct job *job)
 
 static enum status await(struct queue *queue, struct job *job, struct watch watch)
 {
+    if (job->state == JOB_RUNNING && queue->busy[job->device] == 1)
+        poll_briefly(queue, &queue->request_is_polling,
+                     fmin(REQUEST_POLL_SECONDS, job->deadline - clock_now()), is_done, job);
     while (job->state != JOB_DONE) {
         double until = job->fate == JOB_COMMITTED
                            ? INFINITY

@@ -16,7 +16,7 @@ struct context {
     pthread_t thread;
     bool has_thread;
     pthread_cond_t wake;
-    struct job *job;
+    struct job *_Atomic job; /* changes under the lock */
     struct context *next_idle;
 };
 
@@ -26,6 +26,7 @@ struct queue {
     void (*on_failure)(void); /* called, if set, when a device is lost */
     struct context *contexts;
     int context_count;
+    bool polls;
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t changed;
@@ -34,6 +35,7 @@ struct queue {
     struct context *idle[MAX_DEVICES]; /* the one used last, whose caches are warm, first */
     int busy[MAX_DEVICES];
     int cold; /* contexts that are still warming up */
+    bool request_is_polling, context_is_polling;
     bool stopping;
     struct error failure; /* why a device was lost, if one was */
 };

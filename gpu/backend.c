@@ -4,6 +4,8 @@
 #include "core/util.h"
 #include "gpu/internal.h"
 
+#include <string.h>
+
 /* topk takes as many rows at a time as fit in this much workspace, and at least one. */
 #define TOPK_BYTES (64 * MIB)
 
@@ -56,16 +58,28 @@ static enum status gpu_scale(struct ctx *ctx, const struct tensor *x, double fac
     return cuda_status(kernel_scale(launch_of(ctx), x, factor), "scale");
 }
 
-static enum status gpu_find(struct ctx *ctx, const struct tensor *x, enum part part,
-                            enum element_test test, int64_t *index)
+/* Waits for the 8 bytes that a kernel leaves in `index`. */
+static enum status fetch_answer(struct ctx *ctx, void *answer)
 {
     struct gpu_context *gpu = gpu_of(ctx);
 
-    TRY(cuda_status(kernel_find(&gpu->launch, x, part, test, gpu->index), "find"));
-    TRY(gpu_download(ctx, gpu->pinned_index, gpu->index, sizeof *index));
+    TRY(gpu_download(ctx, gpu->pinned_index, gpu->index, sizeof *gpu->index));
     TRY(gpu_sync(ctx));
-    *index = *gpu->pinned_index;
+    memcpy(answer, gpu->pinned_index, sizeof *gpu->index);
     return STATUS_OK;
+}
+
+static enum status gpu_find(struct ctx *ctx, const struct tensor *x, enum part part,
+                            enum element_test test, int64_t *index)
+{
+    TRY(cuda_status(kernel_find(launch_of(ctx), x, part, test, gpu_of(ctx)->index), "find"));
+    return fetch_answer(ctx, index);
+}
+
+static enum status gpu_small_solve(struct ctx *ctx, const struct small_solve *solve, double *rcond)
+{
+    TRY(cuda_status(kernel_small_solve(launch_of(ctx), solve, gpu_of(ctx)->index), "solve"));
+    return fetch_answer(ctx, rcond);
 }
 
 static enum status gpu_norm1(struct ctx *ctx, const struct tensor *norms, const struct tensor *a,
@@ -99,6 +113,8 @@ static enum status gpu_cells(struct ctx *ctx, const struct cells *cells)
 
 static enum status gpu_slide(struct ctx *ctx, const struct slide *slide)
 {
+    if (kernel_takes_tiles(slide))
+        return cuda_status(kernel_convolve_tiles(launch_of(ctx), slide), "convolve");
     return cuda_status(kernel_slide(launch_of(ctx), slide), "slide");
 }
 
@@ -152,6 +168,7 @@ static enum status gpu_conv(struct ctx *ctx, const struct conv *conv)
 const struct backend gpu_backend = {
     .name = "cuda",
     .multiplies_halves = true,
+    .transforms_reals = true,
     .default_max_work = 2e14,
     .open = gpu_open,
     .describe = gpu_describe,
@@ -188,6 +205,8 @@ const struct backend gpu_backend = {
     .topk = gpu_topk,
     .cells = gpu_cells,
     .slide = gpu_slide,
+    .slides_fast = kernel_takes_tiles,
+    .small_solve = gpu_small_solve,
     .krylov = gpu_krylov,
     .spmm = gpu_spmm,
     .fft_length = gpu_fft_length,

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* Waking from sleep costs more than a small job does, so a wait begins by polling. */
-#define SPIN_SECONDS 200e-6
+#define SPIN_SECONDS 3e-3
 
 static enum status open_streams(struct gpu_context *gpu)
 {
@@ -53,6 +53,9 @@ enum status gpu_context_open(struct ctx *ctx, int ordinal)
     TRY(cuda_status(cudaDeviceGetAttribute(&gpu->launch.threads_per_multiprocessor,
                                            cudaDevAttrMaxThreadsPerMultiProcessor, ordinal),
                     "reading the device's limits"));
+    TRY(cuda_status(
+        cudaDeviceGetAttribute(&gpu->launch.max_blocks, cudaDevAttrMaxGridDimX, ordinal),
+        "reading the device's limits"));
     TRY(cuda_status(cudaMalloc((void **)&gpu->index, sizeof *gpu->index), "opening a context"));
     TRY(cuda_status(cudaMallocHost((void **)&gpu->pinned_index, sizeof *gpu->pinned_index),
                     "opening a context"));

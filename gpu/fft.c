@@ -2,21 +2,32 @@
 #include "core/util.h"
 #include "gpu/internal.h"
 
+#include <cufftXt.h>
 #include <string.h>
 
 int64_t gpu_fft_length(int64_t least)
 {
     int64_t best = INT64_MAX;
 
-    for (int64_t fives = 1; fives / 5 < least; fives *= 5)
-        for (int64_t odd = fives; odd / 3 < least; odd *= 3) {
-            int64_t length = odd;
+    for (int64_t sevens = 1; sevens / 7 < least; sevens *= 7)
+        for (int64_t fives = sevens; fives / 5 < least; fives *= 5)
+            for (int64_t odd = fives; odd / 3 < least; odd *= 3) {
+                int64_t length = 2 * odd; /* real transforms are quicker at even lengths */
 
-            while (length < least)
-                length *= 2;
-            best = min_i64(best, length);
-        }
-    return best;
+                while (length < least)
+                    length *= 2;
+                best = min_i64(best, length);
+            }
+    return least > 1 ? best : 1;
+}
+
+static cufftType type_of(enum dtype dtype, bool inverse)
+{
+    if (dtype_is_complex(dtype))
+        return dtype == DTYPE_COMPLEX64 ? CUFFT_C2C : CUFFT_Z2Z;
+    if (dtype == DTYPE_FLOAT32)
+        return inverse ? CUFFT_C2R : CUFFT_R2C;
+    return inverse ? CUFFT_Z2D : CUFFT_D2Z;
 }
 
 static void forget(struct fft_plan *plan)
@@ -32,7 +43,7 @@ void gpu_fft_close(struct gpu_context *gpu)
         forget(&gpu->fft_plans[i]);
 }
 
-static enum status make(struct fft_plan *plan, const struct tensor *x)
+static enum status make(struct fft_plan *plan, const struct tensor *x, cufftType type)
 {
     long long lengths[CONV_AXES];
     int rank = 0;
@@ -43,42 +54,42 @@ static enum status make(struct fft_plan *plan, const struct tensor *x)
     TRY(fft_status(cufftCreate(&plan->handle), "planning a transform"));
     plan->created = true;
     TRY(fft_status(cufftSetAutoAllocation(plan->handle, false), "planning a transform"));
-    TRY(fft_status(cufftMakePlanMany64(plan->handle, rank, lengths, NULL, 1, 0, NULL, 1, 0,
-                                       x->dtype == DTYPE_COMPLEX64 ? CUFFT_C2C : CUFFT_Z2Z,
+    TRY(fft_status(cufftMakePlanMany64(plan->handle, rank, lengths, NULL, 1, 0, NULL, 1, 0, type,
                                        x->shape[0], &plan->work_bytes),
                    "planning a transform"));
-    plan->dtype = x->dtype;
+    plan->type = type;
     memcpy(plan->shape, x->shape, sizeof plan->shape);
     return STATUS_OK;
 }
 
-static enum status find_plan(struct ctx *ctx, const struct tensor *x, struct fft_plan **plan)
+static enum status find_plan(struct ctx *ctx, const struct tensor *x, cufftType type,
+                             struct fft_plan **plan)
 {
     struct gpu_context *gpu = gpu_of(ctx);
 
     for (*plan = gpu->fft_plans; *plan < gpu->fft_plans + FFT_PLANS; ++*plan)
-        if ((*plan)->dtype == x->dtype && !memcmp((*plan)->shape, x->shape, sizeof(*plan)->shape))
+        if ((*plan)->type == type && !memcmp((*plan)->shape, x->shape, sizeof(*plan)->shape))
             return STATUS_OK;
     *plan = &gpu->fft_plans[gpu->fft_plans_made++ % FFT_PLANS];
     TRY(gpu_sync(ctx)); /* the plan that goes may still be running */
     forget(*plan);
-    return make(*plan, x);
+    return make(*plan, x, type);
 }
 
-enum status gpu_fft(struct ctx *ctx, const struct tensor *x, bool inverse)
+enum status gpu_fft(struct ctx *ctx, const struct tensor *signal, const struct tensor *spectrum,
+                    bool inverse)
 {
-    int direction = inverse ? CUFFT_INVERSE : CUFFT_FORWARD;
+    const struct tensor *from = inverse ? spectrum : signal, *to = inverse ? signal : spectrum;
     struct fft_plan *plan;
     void *work;
 
-    if (tensor_count(x) == x->shape[0])
+    if (tensor_count(signal) == signal->shape[0])
         return STATUS_OK;
-    TRY(find_plan(ctx, x, &plan));
+    TRY(find_plan(ctx, signal, type_of(signal->dtype, inverse), &plan));
     TRY(ctx_scratch(ctx, max_i64((int64_t)plan->work_bytes, 1), &work));
     TRY(fft_status(cufftSetWorkArea(plan->handle, work), "a transform"));
     TRY(fft_status(cufftSetStream(plan->handle, gpu_of(ctx)->launch.stream), "a transform"));
-    return fft_status(x->dtype == DTYPE_COMPLEX64
-                          ? cufftExecC2C(plan->handle, x->data, x->data, direction)
-                          : cufftExecZ2Z(plan->handle, x->data, x->data, direction),
-                      "a transform");
+    return fft_status(
+        cufftXtExec(plan->handle, from->data, to->data, inverse ? CUFFT_INVERSE : CUFFT_FORWARD),
+        "a transform");
 }

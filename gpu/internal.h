@@ -12,12 +12,12 @@
 #include <cusolverDn.h>
 #include <cusparse.h>
 
-enum { FFT_PLANS = 4, WORKSPACE_BYTES = 32 << 20 };
+enum { FFT_PLANS = 8, WORKSPACE_BYTES = 32 << 20 };
 
 struct fft_plan {
     bool created;
     cufftHandle handle;
-    enum dtype dtype; /* this and the shape are set once it is whole */
+    cufftType type; /* this and the shape are set once it is whole */
     int64_t shape[1 + CONV_AXES];
     size_t work_bytes;
 };
@@ -38,7 +38,7 @@ struct gpu_context {
     struct fft_plan fft_plans[FFT_PLANS];
     uint64_t fft_plans_made;
     struct dnn *dnn;
-    int64_t *index, *pinned_index; /* where `find` answers */
+    int64_t *index, *pinned_index; /* where `find` and `small_solve` answer */
 };
 
 static inline struct gpu_context *gpu_of(const struct ctx *ctx)
@@ -109,7 +109,8 @@ enum status gpu_eigh(struct ctx *ctx, const struct spectral *eigh);
 enum status gpu_eig(struct ctx *ctx, const struct spectral *eig);
 enum status gpu_spmm(struct ctx *ctx, struct spmm *spmm);
 int64_t gpu_fft_length(int64_t least);
-enum status gpu_fft(struct ctx *ctx, const struct tensor *x, bool inverse);
+enum status gpu_fft(struct ctx *ctx, const struct tensor *signal, const struct tensor *spectrum,
+                    bool inverse);
 void gpu_fft_close(struct gpu_context *gpu);
 
 /* dnn.c, or dnn_absent.c in a build without cuDNN */

@@ -218,6 +218,69 @@ static enum status solve_many(struct ctx *ctx, const struct spectral *job, bool 
     return solve_each(ctx, job, gesvd, failures);
 }
 
+/* It gives v rather than vᴴ, and says by how much it had to perturb the matrix. */
+static cusolverStatus_t gesvdp(const struct problem *p, struct workspace *work, double *perturbed)
+{
+    int n = p->n;
+
+    if (!work->allocated)
+        return cusolverDnXgesvdp_bufferSize(p->gpu->solver, p->gpu->solver_params, p->mode, true, n,
+                                            n, p->type, p->a, n, p->values_type, p->values, p->type,
+                                            p->left, n, p->type, p->right, n, p->type,
+                                            &work->device_bytes, &work->host_bytes);
+    return cusolverDnXgesvdp(p->gpu->solver, p->gpu->solver_params, p->mode, true, n, n, p->type,
+                             p->a, n, p->values_type, p->values, p->type, p->left, n, p->type,
+                             p->right, n, p->type, work->device, work->device_bytes, work->host,
+                             work->host_bytes, p->info, perturbed);
+}
+
+/* The polar method is several times faster, and is trusted where it perturbs nothing. */
+static enum status try_polar(struct ctx *ctx, const struct spectral *one, bool *solved)
+{
+    struct spectral copy = *one;
+    struct workspace work = {0};
+    double perturbed = 1;
+    int64_t n = one->a.shape[1], failed, spoiled;
+
+    TRY(ctx_matrices(ctx, &copy.a, one->a.dtype, 1, n, n));
+    TRY(ctx_matrices(ctx, &copy.right, one->a.dtype, 1, n, n));
+    TRY(ctx_copy(ctx, &copy.a, &one->a, false));
+
+    struct problem p = problem_at(ctx, &copy, 0);
+    struct tensor transposed = tensor_transposed(&copy.right);
+
+    if (gesvdp(&p, &work, NULL) != CUSOLVER_STATUS_SUCCESS)
+        return STATUS_OK;
+    TRY(workspace_allocate(ctx, &work));
+    if (gesvdp(&p, &work, &perturbed) != CUSOLVER_STATUS_SUCCESS || perturbed != 0)
+        return STATUS_OK;
+    TRY(ctx->backend->find(ctx, &one->info, PART_ALL, IS_NONZERO, &failed));
+    TRY(ctx->backend->find(ctx, &one->values, PART_ALL, IS_NON_FINITE, &spoiled));
+    *solved = failed < 0 && spoiled < 0;
+    return ctx_copy(ctx, &one->right, &transposed, true);
+}
+
+static enum status svd_each_with_vectors(struct ctx *ctx, const struct spectral *job)
+{
+    for (int64_t i = 0; i < job->a.shape[0]; i++) {
+        struct spectral one = {
+            tensor_narrowed(&job->a, 0, i, 1), tensor_narrowed(&job->values, 0, i, 1),
+            tensor_narrowed(&job->left, 0, i, 1), tensor_narrowed(&job->right, 0, i, 1),
+            tensor_narrowed(&job->info, 0, i, 1)};
+        struct cleanup before = ctx->scratch;
+        bool solved = false;
+        enum status status = try_polar(ctx, &one, &solved);
+
+        if (status != STATUS_DEVICE_FULL) /* the other method needs less */
+            TRY(status);
+        TRY(ctx_rewind(ctx, before));
+        if (!solved)
+            TRY(solve_each(ctx, &one, gesvd, NULL));
+        TRY(ctx_rewind(ctx, before));
+    }
+    return STATUS_OK;
+}
+
 static bool suits_jacobi(const struct tensor *stack)
 {
     return gpu_prefers_batched(stack) && stack->shape[1] <= LARGEST_FOR_JACOBI;
@@ -225,6 +288,8 @@ static bool suits_jacobi(const struct tensor *stack)
 
 enum status gpu_svd(struct ctx *ctx, const struct spectral *svd)
 {
+    if (svd->right.data && svd->a.shape[1] > LARGEST_FOR_JACOBI)
+        return svd_each_with_vectors(ctx, svd);
     return suits_jacobi(&svd->a) ? solve_many(ctx, svd, true) : solve_each(ctx, svd, gesvd, NULL);
 }
 

@@ -36,6 +36,16 @@ cudaError_t launch_over(const launch *where, int64_t items, void (*kernel)(Param
     return cudaGetLastError();
 }
 
+/* The same, but with all the blocks that they need: short blocks keep the device evenly loaded. */
+template <typename... Params, typename... Args>
+cudaError_t launch_each(const launch *where, int64_t items, void (*kernel)(Params...), Args... args)
+{
+    auto blocks = static_cast<unsigned>(min_i64(divide_up(items, BLOCK), where->max_blocks));
+
+    kernel<<<blocks, BLOCK, 0, where->stream>>>(args...);
+    return cudaGetLastError();
+}
+
 /* Calls `body` with a value of the C++ type that holds one element of `type`. */
 #pragma nv_exec_check_disable
 template <typename Body>
@@ -79,6 +89,33 @@ constexpr bool is_complex = std::is_same_v<T, float2> || std::is_same_v<T, doubl
 
 template <typename T>
 constexpr bool is_half = std::is_same_v<T, __half> || std::is_same_v<T, __nv_bfloat16>;
+
+template <typename T>
+constexpr bool is_real = is_half<T> || std::is_floating_point_v<T>;
+
+template <typename T>
+__device__ double to_double(T value)
+{
+    if constexpr (is_half<T>)
+        return static_cast<float>(value);
+    else
+        return value;
+}
+
+/* Gives every lane in each group of `lanes` the largest value, with the least index that has it. */
+template <typename T>
+__device__ void warp_find_largest(T *value, int *index, int lanes)
+{
+    for (int distance = lanes / 2; distance > 0; distance /= 2) {
+        T other_value = __shfl_xor_sync(WHOLE_WARP, *value, distance);
+        int other = __shfl_xor_sync(WHOLE_WARP, *index, distance);
+
+        if (other_value > *value || (other_value == *value && other < *index)) {
+            *value = other_value;
+            *index = other;
+        }
+    }
+}
 
 /* Moving needs only an element's size, so types of one size share their kernels. */
 template <typename T>

@@ -81,8 +81,13 @@ cudaError_t move(const launch *where, walk path, T *to, const T *from)
     int crossing = walk_contiguous_axis(&path, 1);
 
     if (path.rank == 1 && path.stride[0][0] == 1 && path.stride[1][0] == 1)
-        return cudaMemcpyAsync(to, from, path.count * sizeof(T), cudaMemcpyDeviceToDevice,
-                               where->stream);
+        return cudaMemcpyAsync(to, from, path.count * sizeof(T), cudaMemcpyDefault, where->stream);
+    if (path.rank == 2 && path.stride[0][1] == 1 && path.stride[1][1] == 1 &&
+        path.shape[1] * sizeof(T) >= KIB && path.stride[1][0] >= path.shape[1] &&
+        max_i64(path.stride[0][0], path.stride[1][0]) * sizeof(T) <= INT32_MAX)
+        return cudaMemcpy2DAsync(to, path.stride[0][0] * sizeof(T), from,
+                                 path.stride[1][0] * sizeof(T), path.shape[1] * sizeof(T),
+                                 path.shape[0], cudaMemcpyDefault, where->stream);
     if (crossing < 0 || path.shape[crossing] < TILE / 2 || path.shape[last] < TILE / 2)
         return launch_over(where, path.count, move_elements<T>, path, to, from);
 

@@ -1,4 +1,4 @@
-/* Reductions and topk. Neither uses atomics, so a result is the same every time. */
+/* Reductions. They use no atomics, so a result is the same every time. */
 #include "kernels/formula.cuh"
 
 #include "core/formula_fold.h"
@@ -6,9 +6,11 @@
 namespace
 {
 
-/* A thread should have this many elements before another is worth its merge. */
-constexpr int64_t LEAST_SHARE = 8;
-constexpr int64_t MOST_PARTS = 2048;
+/* Loads that a thread has in flight; and so the least share that is worth a thread. */
+constexpr int DEPTH = 8;
+
+/* Sums go in runs of this length, so that the rounding error does not grow with a whole share. */
+constexpr int RUN = 8 * DEPTH;
 
 /*
  * Each output's elements are dealt out to `parts` groups of `lanes` neighbouring threads. Lanes
@@ -20,161 +22,199 @@ struct split {
     partial *partials; /* [outputs, parts], unless there is one part */
 };
 
+/* The whole block calls it, and the first of each group of `lanes` threads gets their result. */
 __device__ partial merge_lanes(fold_kind kind, partial own, int lanes)
 {
-    for (int distance = lanes / 2; distance > 0; distance /= 2)
+    __shared__ partial of_warp[BLOCK / WARP];
+
+    for (int distance = min(lanes, WARP) / 2; distance > 0; distance /= 2)
         own = fold_merge(kind, own,
                          partial_of(__shfl_down_sync(WHOLE_WARP, own.value.re, distance),
                                     __shfl_down_sync(WHOLE_WARP, own.value.im, distance),
                                     __shfl_down_sync(WHOLE_WARP, own.extra.re, distance),
                                     __shfl_down_sync(WHOLE_WARP, own.extra.im, distance)));
+    if (lanes <= WARP)
+        return own;
+    if (threadIdx.x % WARP == 0)
+        of_warp[threadIdx.x / WARP] = own;
+    __syncthreads();
+    for (int i = 1; i < lanes / WARP && threadIdx.x % lanes == 0; i++)
+        own = fold_merge(kind, own, of_warp[threadIdx.x / WARP + i]);
+    __syncthreads();
     return own;
 }
 
-/* Sums in runs, so that the rounding error grows with far less than the thread's whole share. */
-__device__ partial fold_share(const fold &f, offsets base, int64_t first, int64_t step)
-{
-    partial all = fold_nothing(f.kind);
+/* A thread's share is every `step`th element from `first`. This takes any fold. */
+struct any_share {
+    static __device__ fold_kind kind(const fold &f)
+    {
+        return f.kind;
+    }
 
-    for (int64_t i = first; i < f.folded.count;) {
+    static __device__ partial run(const fold &f, offsets base, int64_t i, int64_t step, partial all)
+    {
         partial run = fold_nothing(f.kind);
 
-        for (int taken = 0; taken < 64 && i < f.folded.count; taken++, i += step)
-            run = fold_merge(f.kind, run, fold_element(&f, base, walk_offsets(&f.folded, i), i));
-        all = fold_merge(f.kind, all, run);
+        for (int taken = 0; taken < RUN && i < f.folded.count; taken++, i += step)
+            run = fold_merge(f.kind, run, fold_element(&f, base, i));
+        return fold_merge(f.kind, all, run);
     }
-    return all;
+};
+
+/* This takes one kind, along one axis of a real type. */
+template <typename T, fold_kind KIND>
+struct real_share {
+    static __device__ fold_kind kind(const fold &)
+    {
+        return KIND;
+    }
+
+    static __device__ partial run(const fold &f, offsets base, int64_t i, int64_t step, partial all)
+    {
+        const T *x = static_cast<const T *>(f.x.data) + base.of[0];
+        const T *y = KIND == FOLD_DOT ? static_cast<const T *>(f.y.data) + base.of[1] : nullptr;
+        int direction = fold_direction(KIND);
+        partial run = direction ? all : fold_nothing(KIND);
+
+        for (int taken = 0; taken < RUN && i < f.folded.count; taken += DEPTH, i += DEPTH * step) {
+            T xs[DEPTH] = {}, ys[DEPTH] = {};
+            bool whole = i + (DEPTH - 1) * step < f.folded.count;
+
+#pragma unroll
+            for (int j = 0; j < DEPTH; j++)
+                if (whole || i + j * step < f.folded.count) {
+                    xs[j] = x[(i + j * step) * f.folded.stride[0][0]];
+                    if constexpr (KIND == FOLD_DOT)
+                        ys[j] = y[(i + j * step) * f.folded.stride[1][0]];
+                }
+#pragma unroll
+            for (int j = 0; j < DEPTH; j++) {
+                double value = to_double(xs[j]);
+                /* Zeros add nothing to a sum, and in a search most elements are beaten at once. */
+                bool beaten = direction > 0 ? value < run.value.re : value > run.value.re;
+
+                if (!direction || (!beaten && (whole || i + j * step < f.folded.count)))
+                    run = fold_merge(
+                        KIND, run,
+                        fold_term(KIND, 0, {value, 0}, {to_double(ys[j]), 0}, i + j * step));
+            }
+        }
+        return direction ? run : fold_merge(KIND, all, run);
+    }
+};
+
+__device__ int64_t in_whole_blocks(int64_t items)
+{
+    return (items + BLOCK - 1) / BLOCK * BLOCK;
 }
 
-__global__ void fold_parts(const __grid_constant__ fold f, split how)
+__device__ __noinline__ void finish(const fold *f, int64_t output, partial all)
 {
-    int64_t items = f.kept.count * how.parts * how.lanes;
+    fold_finish(f, walk_offsets(&f->kept, output), all);
+}
 
-    for (int64_t i = first_item(); i < (items + WARP - 1) / WARP * WARP; i += item_stride()) {
+template <typename Share>
+__global__ void __launch_bounds__(BLOCK, 4) fold_parts(const __grid_constant__ fold f, split how)
+{
+    int64_t items = f.kept.count * how.parts * how.lanes, step = how.parts * how.lanes;
+
+    for (int64_t i = first_item(); i < in_whole_blocks(items); i += item_stride()) {
         int64_t output = i / how.lanes % f.kept.count, part = i / how.lanes / f.kept.count;
         offsets base = walk_offsets(&f.kept, output);
-        int64_t first = i < items ? part * how.lanes + i % how.lanes : f.folded.count;
-        partial own =
-            merge_lanes(f.kind, fold_share(f, base, first, how.parts * how.lanes), how.lanes);
+        partial own = fold_nothing(Share::kind(f));
 
+        for (int64_t first = part * how.lanes + i % how.lanes; i < items && first < f.folded.count;
+             first += RUN * step)
+            own = Share::run(f, base, first, step, own);
+        own = merge_lanes(Share::kind(f), own, how.lanes);
         if (i >= items || i % how.lanes)
             continue;
         if (how.parts == 1)
-            fold_finish(&f, base, own);
+            finish(&f, output, own);
         else
             how.partials[output * how.parts + part] = own;
     }
 }
 
-/* A warp takes one output. */
 __global__ void merge_parts(const __grid_constant__ fold f, split how)
 {
-    for (int64_t i = first_item(); i < f.kept.count * WARP; i += item_stride()) {
+    int64_t items = f.kept.count * how.lanes;
+
+    for (int64_t i = first_item(); i < in_whole_blocks(items); i += item_stride()) {
         partial own = fold_nothing(f.kind);
 
-        for (int64_t part = i % WARP; part < how.parts; part += WARP)
-            own = fold_merge(f.kind, own, how.partials[i / WARP * how.parts + part]);
-        own = merge_lanes(f.kind, own, WARP);
-        if (i % WARP == 0)
-            fold_finish(&f, walk_offsets(&f.kept, i / WARP), own);
+        for (int64_t part = i % how.lanes; i < items && part < how.parts; part += how.lanes)
+            own = fold_merge(f.kind, own, how.partials[i / how.lanes * how.parts + part]);
+        own = merge_lanes(f.kind, own, how.lanes);
+        if (i < items && i % how.lanes == 0)
+            finish(&f, i / how.lanes, own);
     }
 }
 
-/* Rows cut into pieces of `span` elements, of which the first `kept` in topk's order are listed. */
-struct runs {
-    int64_t span, kept, per_row;
-    int64_t *indices; /* [rows, per_row, kept]; none while the pieces are single elements */
-};
+using fold_kernel = void (*)(fold, split);
 
-__device__ int64_t run_length(const runs &r, int64_t run, int64_t n)
+template <typename T>
+fold_kernel kernel_for(fold_kind kind)
 {
-    return run < r.per_row ? min(r.kept, n - run * r.span) : 0;
-}
-
-__device__ int64_t run_index(const runs &r, int64_t row, int64_t run, int64_t place)
-{
-    return r.indices ? r.indices[(row * r.per_row + run) * r.kept + place] : run;
-}
-
-/* An element's place among two runs is its place in its own plus how many of the other precede it.
- */
-__global__ void merge_runs(const __grid_constant__ topk t, runs from, runs to)
-{
-    int64_t n = t.x.shape[1];
-
-    for (int64_t i = first_item(); i < t.x.shape[0] * from.per_row * from.kept;
-         i += item_stride()) {
-        int64_t place = i % from.kept, run = i / from.kept % from.per_row;
-        int64_t row = i / from.kept / from.per_row;
-
-        if (place >= run_length(from, run, n))
-            continue;
-
-        int64_t index = run_index(from, row, run, place);
-        double value = element_load(&t.x, row * n + index).re;
-        int64_t low = 0;
-
-        for (int64_t high = run_length(from, run ^ 1, n); low < high;) {
-            int64_t middle = (low + high) / 2, other = run_index(from, row, run ^ 1, middle);
-
-            if (topk_precedes(t.largest, element_load(&t.x, row * n + other).re, other, value,
-                              index))
-                low = middle + 1;
-            else
-                high = middle;
-        }
-        if (place + low >= to.kept)
-            continue;
-        to.indices[(row * to.per_row + run / 2) * to.kept + place + low] = index;
-        if (to.per_row == 1)
-            element_store(&t.values, row * to.kept + place + low, {value, 0});
+    switch (kind) {
+    case FOLD_SUM:
+    case FOLD_MEAN:
+        return fold_parts<real_share<T, FOLD_SUM>>;
+    case FOLD_MAX:
+    case FOLD_ARGMAX:
+        return fold_parts<real_share<T, FOLD_MAX>>;
+    case FOLD_MIN:
+    case FOLD_ARGMIN:
+        return fold_parts<real_share<T, FOLD_MIN>>;
+    case FOLD_NORM_2:
+        return fold_parts<real_share<T, FOLD_NORM_2>>;
+    case FOLD_DOT:
+        return fold_parts<real_share<T, FOLD_DOT>>;
+    default:
+        return fold_parts<any_share>;
     }
+}
+
+fold_kernel choose_kernel(const fold *f)
+{
+    fold_kernel kernel = fold_parts<any_share>;
+
+    if (f->folded.rank == 1 && (!f->y.data || f->y.dtype == f->x.dtype))
+        dispatch(f->x.dtype, [&](auto tag) {
+            if constexpr (is_real<decltype(tag)>)
+                kernel = kernel_for<decltype(tag)>(f->kind);
+        });
+    return kernel;
+}
+
+/* A warp for any length that fills it, and more only if each thread still has a good share. */
+int lanes_for(int64_t length, int64_t share)
+{
+    int lanes = 1;
+
+    while (lanes < BLOCK && 2 * lanes * (lanes < WARP ? 1 : share) <= length)
+        lanes *= 2;
+    return lanes;
 }
 
 } // namespace
 
 cudaError_t kernel_fold(const launch *where, const fold *f, void *workspace, int64_t bytes)
 {
-    int64_t threads = int64_t{where->multiprocessors} * where->threads_per_multiprocessor;
+    int64_t threads = 2 * int64_t{where->multiprocessors} * where->threads_per_multiprocessor;
     int64_t length = f->folded.count, outputs = f->kept.count;
     bool contiguous = f->folded.rank > 0 && f->folded.stride[0][f->folded.rank - 1] == 1;
-    split how = {1, 1, static_cast<partial *>(workspace)};
+    split how = {contiguous || outputs < WARP ? lanes_for(length, 4 * RUN) : 1, 1,
+                 static_cast<partial *>(workspace)};
 
-    while (how.lanes < WARP && (contiguous || outputs < WARP) && 2 * how.lanes <= length)
-        how.lanes *= 2;
-    how.parts = min_i64(divide_up(threads, outputs * how.lanes), length / how.lanes / LEAST_SHARE);
-    how.parts = min_i64(how.parts, bytes / int64_t{sizeof(partial)} / outputs);
-    how.parts = max_i64(1, min_i64(how.parts, MOST_PARTS));
+    how.parts = min_i64(threads / (outputs * how.lanes), length / how.lanes / DEPTH);
+    how.parts = max_i64(1, min_i64(how.parts, bytes / int64_t{sizeof(partial)} / outputs));
 
-    cudaError_t error = launch_over(where, outputs * how.parts * how.lanes, fold_parts, *f, how);
+    cudaError_t error =
+        launch_each(where, outputs * how.parts * how.lanes, choose_kernel(f), *f, how);
 
     if (error != cudaSuccess || how.parts == 1)
         return error;
-    return launch_over(where, outputs * WARP, merge_parts, *f, how);
-}
-
-int64_t kernel_topk_indices(int64_t n, int64_t k)
-{
-    return 2 * (n + k);
-}
-
-cudaError_t kernel_topk(const launch *where, const topk *t, int64_t *workspace)
-{
-    int64_t rows = t->x.shape[0], n = t->x.shape[1], k = t->values.shape[1];
-    runs from = {1, 1, n, nullptr};
-
-    for (int round = 0;; round++) {
-        runs to = {2 * from.span, min_i64(2 * from.span, k), divide_up(n, 2 * from.span),
-                   workspace + round % 2 * rows * (n + k)};
-
-        if (to.per_row == 1)
-            to.indices = static_cast<int64_t *>(t->indices.data);
-
-        cudaError_t error =
-            launch_over(where, rows * from.per_row * from.kept, merge_runs, *t, from, to);
-
-        if (error != cudaSuccess || to.per_row == 1)
-            return error;
-        from = to;
-    }
+    how.lanes = lanes_for(how.parts, 1);
+    return launch_over(where, outputs * how.lanes, merge_parts, *f, how);
 }

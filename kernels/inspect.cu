@@ -61,6 +61,21 @@ __global__ void find_first(const __grid_constant__ matrices a, element_test test
     }
 }
 
+/* The common search, at the memory's speed: a packed tensor, whose elements have `parts` numbers.
+ */
+template <typename T>
+__global__ void find_non_finite(const T *numbers, int64_t count, int parts,
+                                unsigned long long *first)
+{
+    int64_t found = count;
+
+#pragma unroll 8
+    for (int64_t i = first_item(); i < count; i += item_stride())
+        found = isfinite(numbers[i]) ? found : min(found, i);
+    if (found < count)
+        atomicMin(first, static_cast<unsigned long long>(found / parts));
+}
+
 /*
  * `lanes` threads, a power of two up to a warp, sum one column. The bits of a double that is not
  * negative order as an integer does, with NaN highest, so an integer maximum gives the norm.
@@ -159,8 +174,20 @@ cudaError_t kernel_find(const launch *where, const tensor *x, part read, element
 
     if (error != cudaSuccess)
         return error;
-    return launch_over(where, tensor_count(x), find_first, matrices_of(x, read), test,
-                       reinterpret_cast<unsigned long long *>(index));
+
+    auto *first = reinterpret_cast<unsigned long long *>(index);
+    int parts = 1 + dtype_is_complex(x->dtype);
+    int64_t count = tensor_count(x) * parts;
+
+    if (test == IS_NON_FINITE && read == PART_ALL && tensor_is_packed(x, ORDER_C)) {
+        if (dtype_real(x->dtype) == DTYPE_FLOAT32)
+            return launch_over(where, count, find_non_finite<float>,
+                               static_cast<const float *>(x->data), count, parts, first);
+        if (dtype_real(x->dtype) == DTYPE_FLOAT64)
+            return launch_over(where, count, find_non_finite<double>,
+                               static_cast<const double *>(x->data), count, parts, first);
+    }
+    return launch_over(where, tensor_count(x), find_first, matrices_of(x, read), test, first);
 }
 
 cudaError_t kernel_norm1(const launch *where, const tensor *norms, const tensor *t, part read)

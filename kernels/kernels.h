@@ -18,6 +18,7 @@ struct launch {
     cudaStream_t stream;
     int multiprocessors;
     int threads_per_multiprocessor;
+    int max_blocks;
 };
 
 /* Fails if this build has no code that the current device can run. */
@@ -39,6 +40,12 @@ cudaError_t kernel_conv(const struct launch *launch, const struct conv *conv);
 cudaError_t kernel_map(const struct launch *launch, const struct map *map);
 cudaError_t kernel_cells(const struct launch *launch, const struct cells *cells);
 cudaError_t kernel_slide(const struct launch *launch, const struct slide *slide);
+/* The faster way for a slide that it takes, all of whose outputs it writes. */
+bool kernel_takes_tiles(const struct slide *slide);
+cudaError_t kernel_convolve_tiles(const struct launch *launch, const struct slide *slide);
+/* `rcond` is a double on the device. */
+cudaError_t kernel_small_solve(const struct launch *launch, const struct small_solve *solve,
+                               void *rcond);
 cudaError_t kernel_krylov(const struct launch *launch, const struct krylov *krylov);
 /* A larger workspace lets it spread few outputs over more of the device. */
 cudaError_t kernel_fold(const struct launch *launch, const struct fold *fold, void *workspace,

@@ -25,15 +25,7 @@ __device__ int choose_pivot(const T *column, int k, int n, int lane)
             pivot = row;
         }
     }
-    for (int distance = WARP / 2; distance > 0; distance /= 2) {
-        auto other_size = __shfl_xor_sync(WHOLE_WARP, largest, distance);
-        int other = __shfl_xor_sync(WHOLE_WARP, pivot, distance);
-
-        if (other_size > largest || (other_size == largest && other < pivot)) {
-            largest = other_size;
-            pivot = other;
-        }
-    }
+    warp_find_largest(&largest, &pivot, WARP);
     return pivot;
 }
 

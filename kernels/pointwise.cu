@@ -1,19 +1,12 @@
-/* The formulas that take a thread for each element, output or system. */
+/* The formulas whose elements, outputs or systems are independent of each other. */
 #include "kernels/formula.cuh"
 
 #include "core/formula_cells.h"
 #include "core/formula_krylov.h"
-#include "core/formula_map.h"
 #include "core/formula_slide.h"
 
 namespace
 {
-
-__global__ void map_elements(const __grid_constant__ map m)
-{
-    for (int64_t i = first_item(); i < m.walk.count; i += item_stride())
-        map_element(&m, walk_offsets(&m.walk, i));
-}
 
 __global__ void write_cells(const __grid_constant__ cells c)
 {
@@ -27,6 +20,30 @@ __global__ void slide_windows(const __grid_constant__ slide s)
         slide_write(&s, s.first + i);
 }
 
+/* A block takes one output, so that no thread is left alone with a vast window. */
+__global__ void slide_large_windows(const __grid_constant__ slide s)
+{
+    __shared__ scalar results[BLOCK];
+    int own = static_cast<int>(threadIdx.x);
+
+    for (int64_t at = s.first + blockIdx.x; at < s.first + s.count; at += gridDim.x) {
+        reach window = slide_reach(&s, at);
+        int along = 1;
+
+        while (along < BLOCK && along < window.taps[2].end - window.taps[2].first)
+            along *= 2;
+        results[own] = slide_share(&s, &window, {own / along, BLOCK / along}, {own % along, along});
+        for (int half = BLOCK / 2; half > 0; half /= 2) {
+            __syncthreads();
+            if (own < half)
+                results[own] = slide_merge(s.kind, results[own], results[own + half]);
+        }
+        if (own == 0)
+            slide_finish(&s, &window, at, results[0]);
+        __syncthreads();
+    }
+}
+
 __global__ void step_systems(const __grid_constant__ krylov k)
 {
     for (int64_t i = first_item(); i < k.count; i += item_stride())
@@ -35,11 +52,6 @@ __global__ void step_systems(const __grid_constant__ krylov k)
 
 } // namespace
 
-cudaError_t kernel_map(const launch *where, const map *m)
-{
-    return launch_over(where, m->walk.count, map_elements, *m);
-}
-
 cudaError_t kernel_cells(const launch *where, const cells *c)
 {
     return launch_over(where, c->count, write_cells, *c);
@@ -47,6 +59,12 @@ cudaError_t kernel_cells(const launch *where, const cells *c)
 
 cudaError_t kernel_slide(const launch *where, const slide *s)
 {
+    int64_t taps = 1;
+
+    for (const conv_axis &axis : s->axis)
+        taps *= min_i64(axis.kernel, axis.input);
+    if (taps >= 8 * BLOCK)
+        return launch_over(where, s->count * BLOCK, slide_large_windows, *s);
     return launch_over(where, s->count, slide_windows, *s);
 }
 

@@ -1,7 +1,7 @@
 /* convolve: signals and images, as scipy.signal.convolve. Each mode is a part of the full result.
  */
 #include "core/util.h"
-#include "ops/arrays.h"
+#include "ops/matrices.h"
 #include "ops/window.h"
 
 #include <math.h>
@@ -124,27 +124,35 @@ static struct tensor box_in(const struct tensor *planes, const int64_t corner[CO
     return view;
 }
 
-static enum status transform(struct ctx *ctx, struct tensor *planes, enum dtype dtype,
-                             const int64_t shape[1 + CONV_AXES], const struct tensor *t, int axes,
-                             bool conjugate)
+struct planes {
+    struct tensor signal, spectrum;
+};
+
+/* Zeroed planes, and the box in their corner where `t` goes. */
+static enum status make_planes(struct ctx *ctx, struct planes *planes, const struct call *call,
+                               const int64_t shape[1 + CONV_AXES], const struct tensor *t,
+                               struct tensor *box)
 {
-    TRY(ctx_tensor(ctx, planes, dtype, 1 + CONV_AXES, shape));
-    TRY(ctx_zero(ctx, planes));
+    enum dtype dtype = dtype_promote(call->dtype, DTYPE_COMPLEX64);
+    bool real = !dtype_is_complex(call->dtype) && ctx->backend->transforms_reals && shape[3] > 1;
 
-    struct tensor box = box_in(planes, (int64_t[CONV_AXES]){0}, t, axes);
-
-    TRY(ctx_copy(ctx, &box, t, conjugate));
-    return ctx->backend->fft(ctx, planes, false);
+    TRY(ctx_tensor(ctx, &planes->signal, real ? dtype_real(dtype) : dtype, 1 + CONV_AXES, shape));
+    planes->spectrum = planes->signal;
+    if (real)
+        TRY(ctx_tensor(ctx, &planes->spectrum, dtype, 1 + CONV_AXES,
+                       (int64_t[]){shape[0], shape[1], shape[2], shape[3] / 2 + 1}));
+    *box = box_in(&planes->signal, (int64_t[CONV_AXES]){0}, t, call->in[W].rank);
+    return ctx_zero(ctx, &planes->signal);
 }
 
+/* The kernel is scaled to near 1 before it is divided by the size, and the result scaled back. */
 static enum status by_fft(struct ctx *ctx, const struct call *call,
                           const struct conv_axis axes[CONV_AXES])
 {
     bool flip = call->param[FLIP].integer;
-    enum dtype dtype = dtype_promote(call->dtype, DTYPE_COMPLEX64);
-    struct tensor w = flip ? call->in[W] : reversed(&call->in[W]);
+    struct tensor w = flip ? call->in[W] : reversed(&call->in[W]), box, scale, size;
     int64_t shape[1 + CONV_AXES] = {1}, corner[CONV_AXES];
-    struct tensor signal, kernel, size;
+    struct planes x, kernel;
 
     /* The transform is circular, so what wraps round must miss the part that is wanted. */
     for (int i = 0; i < CONV_AXES; i++) {
@@ -152,18 +160,22 @@ static enum status by_fft(struct ctx *ctx, const struct call *call,
         shape[1 + i] = ctx->backend->fft_length(max_i64(
             max_i64(axes[i].kernel, corner[i] + axes[i].output), axes[i].input + axes[i].before));
     }
-    TRY(transform(ctx, &kernel, dtype, shape, &w, w.rank, !flip));
+    TRY(make_planes(ctx, &kernel, call, shape, &w, &box));
+    TRY(ctx_copy(ctx, &box, &w, !flip));
     TRY(array_constant(ctx, &size, DTYPE_FLOAT64,
-                       (struct scalar){(double)tensor_count(&kernel), 0}));
-    TRY(array_map(ctx, MAP_DIVIDE, &kernel, &kernel, &size));
+                       (struct scalar){(double)tensor_count(&kernel.signal), 0}));
+    TRY(stack_normalize(ctx, &box, ALL_AXES, &scale));
+    TRY(array_map(ctx, MAP_DIVIDE, &box, &box, &size));
+    TRY(ctx->backend->fft(ctx, &kernel.signal, &kernel.spectrum, false));
+
     shape[0] = batch_of(call);
-    TRY(transform(ctx, &signal, dtype, shape, &call->in[X], w.rank, false));
-    TRY(array_map(ctx, MAP_MULTIPLY, &signal, &signal, &kernel));
-    TRY(ctx->backend->fft(ctx, &signal, true));
-
-    struct tensor wanted = box_in(&signal, corner, &call->out[0], w.rank);
-
-    return ctx_copy(ctx, &call->out[0], &wanted, false);
+    TRY(make_planes(ctx, &x, call, shape, &call->in[X], &box));
+    TRY(ctx_copy(ctx, &box, &call->in[X], false));
+    TRY(ctx->backend->fft(ctx, &x.signal, &x.spectrum, false));
+    TRY(array_map(ctx, MAP_MULTIPLY, &x.spectrum, &x.spectrum, &kernel.spectrum));
+    TRY(ctx->backend->fft(ctx, &x.signal, &x.spectrum, true));
+    box = box_in(&x.signal, corner, &call->out[0], w.rank);
+    return array_map(ctx, MAP_DIVIDE, &call->out[0], &box, &scale);
 }
 
 static enum status run_convolve(struct ctx *ctx, struct call *call)
@@ -175,7 +187,8 @@ static enum status run_convolve(struct ctx *ctx, struct call *call)
     if (tensor_count(&slide.y) == 0)
         return STATUS_OK;
     TRY(lay_out(call, slide.axis));
-    if (tries_fft(call, slide.axis)) {
+    if (tries_fft(call, slide.axis) &&
+        (call->param[METHOD].integer == FFT || !window_slides_fast(ctx, &slide))) {
         enum status status = by_fft(ctx, call, slide.axis);
         int64_t spoiled = 0;
 
@@ -187,6 +200,14 @@ static enum status run_convolve(struct ctx *ctx, struct call *call)
             TRY(ctx->backend->find(ctx, &slide.y, PART_ALL, IS_NON_FINITE, &spoiled));
         if (spoiled < 0)
             return STATUS_OK;
+        if (direct_work(call, slide.axis) > call->work + call->spare_work)
+            return status != STATUS_OK
+                       ? status
+                       : FAIL(STATUS_TOO_LARGE,
+                              "a NaN, an infinity or an overflow spoils the transform, and the "
+                              "direct method needs "
+                              "about %.3g arithmetic operations, which is past --max-work",
+                              direct_work(call, slide.axis));
         TRY(ctx_rewind(ctx, before));
     }
     if (flip)

@@ -112,6 +112,8 @@ static enum status plan_gemm(struct call *call)
                        tensor_shape_text(&c).text, tensor_shape_text(&shaped).text);
     call->work = (dtype_is_complex(call->dtype) ? 8.0 : 2.0) * (double)tensor_count(&call->out[0]) *
                  (double)tensor_columns(&a);
+    if (call->in[A].sparse && call->in[B].sparse)
+        call->densifies[A + B - sparse_side(call)] = true;
     if (is_sparse(call) && call->work > 0)
         call->work *= (double)call->in[sparse_side(call)].entries /
                       (double)tensor_count(&call->in[sparse_side(call)]);
@@ -175,10 +177,6 @@ static enum status run_sparse(struct ctx *ctx, struct call *call)
     enum dtype dtype = dtype_widened(call->dtype);
     struct spmm spmm = {.transposed = call->param[TRANSPOSE_A + side].integer != (side == B)};
     struct tensor out = as_matrices(call, &call->out[0]), sum = out, scalar;
-
-    if (call->in[other].sparse)
-        TRY(array_densify(ctx, &call->in[other], dtype));
-
     struct tensor dense = operand(call, other), x = dense;
 
     TRY(array_sparse_parts(ctx, &spmm.a, &call->in[side], dtype,
@@ -258,6 +256,7 @@ const struct op op_gemm = {
     .outputs = {{"result", .doc = "[…, m, n], less the axis of an operand that is a vector"}},
     .plan = plan_gemm,
     .run = run_gemm,
+    .passes_once = true,
     .example = "{\"a\": [[1, 2], [3, 4]], \"b\": [[5, 6], [7, 8]]}",
     .example_result = "[[19, 22], [43, 50]]",
 };

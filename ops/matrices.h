@@ -52,7 +52,7 @@ enum status stack_clone(struct ctx *ctx, struct tensor *stack, const struct tens
 
 /*
  * Multiplies each matrix, or column, by the power of two that brings its norm near 1. That is
- * exact, and keeps the libraries clear of overflow and underflow. `scales` is float64, of rank 3.
+ * exact, and keeps the libraries clear of overflow and underflow. `scales` is float64, of its rank.
  */
 enum status stack_normalize(struct ctx *ctx, const struct tensor *stack, unsigned axes,
                             struct tensor *scales);

@@ -62,23 +62,58 @@ static void report_condition(const struct call *call, struct condition worst)
             batch_text(&call->in[A], worst.growth_index).text, worst.growth);
 }
 
-static enum status run_solve(struct ctx *ctx, struct call *call)
+/*
+ * Many small systems in one pass, where the backend can. Whatever needs an error or a warning is
+ * left to the general route, as is a stored matrix, whose factors are to be kept.
+ */
+static enum status try_small(struct ctx *ctx, const struct call *call, double *rcond)
+{
+    const struct tensor *result = &call->out[0];
+    struct small_solve solve = {call->in[A], call->in[B], *result,
+                                .check = call->param[CHECK].integer};
+
+    *rcond = 0;
+    if (!ctx->backend->small_solve || !call->given[B] || call->origin[A] ||
+        call->param[ASSUME].integer != STRUCTURE_GENERAL || dtype_is_complex(call->dtype) ||
+        tensor_rows(&solve.a) > LARGEST_SMALL_SOLVE || tensor_count(result) == 0 ||
+        (solve.b.rank > 1 && tensor_columns(result) > LARGEST_SMALL_SOLVE))
+        return STATUS_OK;
+    if (solve.b.rank == 1) {
+        solve.b = tensor_with_axis(&solve.b, 1);
+        solve.x = tensor_with_axis(result, result->rank);
+    }
+    if (call->param[TRANSPOSE_A].integer)
+        solve.a = tensor_transposed(&solve.a);
+    tensor_broadcast_batches(&solve.a, &solve.b);
+    solve.batch = walk_over(solve.a.rank - 2, &solve.a, &solve.b, NULL);
+    return ctx->backend->small_solve(ctx, &solve, rcond);
+}
+
+static enum status solve_by_factors(struct ctx *ctx, const struct call *call,
+                                    struct condition *worst)
 {
     const struct tensor *a = &call->in[A];
-    bool check = call->param[CHECK].integer;
-    struct condition worst = {.rcond = 1};
     struct factor factor;
 
+    *worst = (struct condition){.rcond = 1};
     if (call->given[B])
         TRY(require_finite(ctx, &call->in[B], PART_ALL, "b"));
-    if (tensor_count(a) > 0) {
-        TRY(factor_nonsingular(ctx, &factor, call, call->param[ASSUME].integer));
-        if (check)
-            TRY(factor_condition(ctx, &factor, a, call->param[TRANSPOSE_A].integer, &worst));
-        if (tensor_count(&call->out[0]) > 0)
-            TRY(solve_sides(ctx, call, &factor));
-    }
-    if (check)
+    if (tensor_count(a) == 0)
+        return STATUS_OK;
+    TRY(factor_nonsingular(ctx, &factor, call, call->param[ASSUME].integer));
+    if (call->param[CHECK].integer)
+        TRY(factor_condition(ctx, &factor, a, call->param[TRANSPOSE_A].integer, worst));
+    return tensor_count(&call->out[0]) > 0 ? solve_sides(ctx, call, &factor) : STATUS_OK;
+}
+
+static enum status run_solve(struct ctx *ctx, struct call *call)
+{
+    struct condition worst = {0};
+
+    TRY(try_small(ctx, call, &worst.rcond));
+    if (worst.rcond < dtype_epsilon(call->dtype))
+        TRY(solve_by_factors(ctx, call, &worst));
+    if (call->param[CHECK].integer)
         report_condition(call, worst);
     return STATUS_OK;
 }

@@ -7,9 +7,8 @@
 
 enum { PADDING_VALID, PADDING_SAME };
 
-/* Some seconds of a CPU's time; and no fewer outputs than keep a GPU busy. */
-#define PIECE_TAPS 0x1p31
-enum { LEAST_PIECE = 1 << 14 };
+/* About a second of a CPU's time. */
+#define PIECE_TAPS 0x1p28
 
 const char *const padding_names[] = {"valid", "same", NULL};
 
@@ -109,11 +108,18 @@ double window_taps(const struct conv_axis axes[CONV_AXES])
     return taps;
 }
 
+bool window_slides_fast(const struct ctx *ctx, const struct slide *slide)
+{
+    return ctx->backend->slides_fast && ctx->backend->slides_fast(slide);
+}
+
 enum status window_slide(struct ctx *ctx, struct slide slide)
 {
     int64_t total = tensor_count(&slide.y);
-    int64_t piece = (int64_t)fmax(LEAST_PIECE, PIECE_TAPS / (window_taps(slide.axis) + 1));
+    int64_t piece = (int64_t)fmax(1, PIECE_TAPS / (window_taps(slide.axis) + 1));
 
+    if (window_slides_fast(ctx, &slide))
+        piece = total;
     for (slide.first = 0; slide.first < total; slide.first += piece) {
         if (slide.first > 0)
             TRY(ctx_rewind(ctx, ctx->scratch));

@@ -32,6 +32,8 @@ enum status window_lay_out(const struct call *call, const struct window *window,
 enum status window_plan(struct call *call, int64_t channels,
                         const struct conv_axis axes[CONV_AXES]);
 
+bool window_slides_fast(const struct ctx *ctx, const struct slide *slide);
+
 /* Writes all of y, in pieces between which the deadline is checked. */
 enum status window_slide(struct ctx *ctx, struct slide slide);
 

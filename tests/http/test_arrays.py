@@ -62,7 +62,14 @@ def assert_rounded(tensor, wanted, dtype, scale=None):
 @pytest.mark.judges(*BINARY)
 @each_op_and_type(BINARY)
 def test_binary(server, rng, op, dtype):
-    for shapes in [((), ()), ((257, 33), (33,)), ((2, 1, 5), (3, 1)), ((0, 3), (1,))]:
+    for shapes in [
+        ((), ()),
+        ((257, 33), (33,)),
+        ((2, 1, 5), (3, 1)),
+        ((3, 777), (3, 1)),
+        ((1,), (2, 600)),
+        ((0, 3), (1,)),
+    ]:
         a, b = (random(rng, dtype, *shape) for shape in shapes)
         reply = server.call(op, a=sent(rng, a, dtype), b=sent(rng, b, dtype))
         assert_rounded(reply["result"], BINARY[op](a, b), dtype)
@@ -82,6 +89,8 @@ def test_special_values_follow_numpy(server):
     for op, function in BINARY.items():
         got = server.result(op, a=SPECIAL[:, None], b=SPECIAL)
         np.testing.assert_allclose(got, function(SPECIAL[:, None], SPECIAL), 1e-14, err_msg=op)
+        a, b = SPECIAL.repeat(len(SPECIAL)), np.tile(SPECIAL, len(SPECIAL))
+        np.testing.assert_array_equal(server.result(op, a=a, b=b), got.ravel())
     for op, function in UNARY.items():
         np.testing.assert_allclose(
             server.result(op, x=SPECIAL), function(SPECIAL), 1e-14, 0, True, op
@@ -122,7 +131,15 @@ def test_searches(server, rng, dtype):
 
 
 def check_reductions(server, rng, dtype, ops):
-    cases = [((), None), ((1,), 0), ((70_001,), None), ((3, 0), 0), ((2000, 3), 0), ((300, 40), 0)]
+    cases = [
+        ((), None),
+        ((1,), 0),
+        ((70_001,), None),
+        ((3, 0), 0),
+        ((2000, 3), 0),
+        ((300, 40), 0),
+        ((3, 70_001), 1),
+    ]
     cases += [((3, 33, 5), axis) for axis in [None, 0, 1, -1, (0, 2), ()]]
     for shape, axis in cases:
         x = random(rng, dtype, *shape)
@@ -164,7 +181,14 @@ def test_topk(server, rng, dtype):
         x = decode(encode(rng.integers(-60, 60, shape) / 4, dtype)).copy()
         x[x == 3], x[x == 4] = np.nan, np.inf
         rank = np.nan_to_num(x.astype(float), nan=200, posinf=100)
-        for k in {0, 1, min(10, shape[axis]), shape[axis]}:
+        for k in {
+            0,
+            1,
+            min(10, shape[axis]),
+            min(64, shape[axis]),
+            min(65, shape[axis]),
+            shape[axis],
+        }:
             for largest in True, False:
                 fields = {"k": k, "axis": axis, "largest": largest}
                 values, indices = server.outputs("topk", x=sent(rng, x, dtype), **fields)

@@ -167,3 +167,22 @@ def test_refusals(server, fields, code, pointer, says):
 )
 def test_shape_errors(cpu_server, a, b, pointer, says):
     assert_problem(cpu_server.post("solve", a=a, b=b), 400, "shape_mismatch", pointer, says)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_many_small_systems(server, rng, dtype):
+    for n, transposed in zip([1, 2, 3, 4, 5, 8, 9, 16], [False, True] * 4, strict=True):
+        a = rng.permuted(np.tile(np.arange(n), (67, 1)), axis=1)
+        a = (np.eye(n)[a] * n + rng.uniform(-0.9, 0.9, (67, n, n))).astype(dtype)
+        b = rng.standard_normal((2, 1, n, 3)).astype(dtype)
+        meant = a.astype(float).swapaxes(1, 2) if transposed else a.astype(float)
+        reply = server.call("solve", a=a, b=b, transpose_a=transposed)
+        x = decode(reply["result"])
+        error, size = abs(b - meant @ x).sum(-2), abs(x).sum(-2)
+        assert np.all(error < 15 * EPSILON[dtype] * abs(meant).sum(1).max(1)[:, None] * size)
+        assert reply["meta"]["rcond"] == pytest.approx(1 / np.linalg.cond(meant, 1).max(), 1e-4)
+        assert np.all(server.result("solve", a=a, b=b, transpose_a=transposed, check=False) == x)
+        for value, code in [(0, "singular_matrix"), (np.nan, "non_finite_input")]:
+            a[66, :, -1] = value
+            reply = server.post("solve", a=a, b=b, check=False)
+            assert_problem(reply, 422, code, "/a", "batch index 66")

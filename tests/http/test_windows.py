@@ -15,7 +15,7 @@ from tests.http.checks import (
     assert_same,
     random,
 )
-from tests.service import encode
+from tests.service import Server, encode
 
 SHAPES = [
     ((1,), (1,)),
@@ -66,6 +66,45 @@ def test_auto_takes_the_transform_for_a_long_kernel(server):
     x = np.ones(1_000_000, "float32")
     got = server.result("convolve", x=x, w=x, timeout_ms=30_000)
     np.testing.assert_allclose(got[[499_999, 999_999]], [5e5, 1e6], 1e-5)
+
+
+def test_falling_back_stays_within_the_limit_on_work(backend):
+    x = np.ones(100_000)
+    with Server("--backend", backend, "--contexts", "1", "--max-work", "1e9") as server:
+        assert server.post("convolve", x=x, w=x).status == 200
+        reply = server.post("convolve", x=x * np.nan, w=x)
+        assert_problem(reply, 413, "too_large", says="--max-work")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_images_of_several_tiles(server, rng, dtype):
+    x = random(rng, dtype, 2, 70, 131).astype(float)
+    for shape, mode in [
+        ((3, 3), "same"),
+        ((1, 17), "full"),
+        ((13, 2), "valid"),
+        ((50, 50), "same"),
+    ]:
+        w = random(rng, dtype, *shape).astype(float)
+        fields = {"x": encode(x, dtype), "w": encode(w, dtype), "mode": mode, "method": "direct"}
+        wanted, scale = (
+            np.stack([scipy.signal.convolve2d(f(plane), f(w), mode) for plane in x])
+            for f in (np.asarray, abs)
+        )
+        assert_product(server.call("convolve", **fields)["result"], wanted, scale)
+
+
+def test_an_infinite_weight_does_not_meet_the_padding(server):
+    got = server.result("convolve", x=np.ones((20, 20)), w=[[1, "Infinity"]])
+    assert np.all(got == [1] + [np.inf] * 20)
+
+
+def test_large_windows(server, rng):
+    for shape in [(2, 2, 5000), (1, 3, 700, 5), (1, 1, 9, 20, 40)]:
+        x = rng.standard_normal(shape)
+        for op, fold in [("max_pool", np.max), ("avg_pool", np.mean)]:
+            wanted = fold(x, tuple(range(2, x.ndim)), keepdims=True)
+            np.testing.assert_allclose(server.result(op, x=x, kernel=shape[2:]), wanted, atol=1e-15)
 
 
 def pooled(x, op, kernel, stride, dilation, padding, ceil_mode, count_include_pad):
