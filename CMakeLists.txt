@@ -3,7 +3,7 @@ project(linalgd VERSION 0.1.0 LANGUAGES C)
 
 option(LINALGD_CUDA "Build the CUDA backend if the CUDA Toolkit is found" ON)
 option(LINALGD_CUDNN "Use cuDNN if it is found" ON)
-option(LINALGD_TESTS "Build the unit tests if Criterion is found, and the benchmark's floor" ON)
+option(LINALGD_TESTS "Build the unit tests if Criterion is found, and the benchmark's tools" ON)
 option(LINALGD_WERROR "Treat warnings as errors" OFF)
 set(LINALGD_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined; also poisons memory")
 
@@ -86,6 +86,8 @@ install(TARGETS linalgd)
 if(LINALGD_TESTS)
   add_executable(wire_floor bench/wire_floor.c)
   target_link_libraries(wire_floor PRIVATE PkgConfig::MICROHTTPD)
+  add_executable(load bench/load.c)
+  target_link_libraries(load PRIVATE Threads::Threads)
 
   pkg_check_modules(CRITERION IMPORTED_TARGET criterion)
   if(CRITERION_FOUND)

@@ -1,109 +1,93 @@
-"""Operations on stored tensors, timed at the client, beside the same work in process."""
+"""Operations on stored tensors, timed at the client, in turns with the same work in process."""
 
-import json
-import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from bench import checks
 from bench.client import Client
-from bench.report import Table
-from bench.wire import check_product
-from tests.service import FRAME, Array, Server, decode, to_frame, to_json
+from bench.run import Run, ref
+from tests.service import decode, to_json
+
+BEST, VECTOR_LENGTH = 10, 768
 
 
-@dataclass
-class Peer:
-    """A library that does the work in this process."""
-
-    name: str
-    place: Callable[[Array], Any]
-    solve: Callable[[Any, Any], Any]
-    wait: Callable[[], None]
-
-    def time(self, work: Callable[[], Any]) -> float:
-        self.wait()
-        start = time.perf_counter()
-        work()
-        self.wait()
-        return time.perf_counter() - start
+def report(run: Run, what: str, pairs: Sequence[tuple[float, float]]) -> float:
+    """Gives linalgd's speed over the peer's."""
+    ours, theirs = zip(*pairs, strict=True)
+    median = run.table.times(what, ours)
+    return run.table.times(f"  {run.peer.name}, in process", theirs) / median
 
 
-def peer_for(backend: str) -> Peer:
-    if backend == "cpu":
-        return Peer("NumPy", np.asarray, np.linalg.solve, lambda: None)
-
-    import torch  # only a GPU host needs it
-
-    torch.set_float32_matmul_precision("highest")
-    return Peer(
-        f"PyTorch {torch.__version__}",
-        lambda x: torch.from_numpy(x).cuda(),
-        torch.linalg.solve,
-        torch.cuda.synchronize,
-    )
+def measure_gemm(run: Run, dtype: str, target: float, eps: float, rounding: float = 0) -> None:
+    peer, n = run.peer, 2 * run.size
+    a, b = run.random("a", dtype, n, n), run.random("b", dtype, n, n)
+    body = to_json({"a": ref("a"), "b": ref("b"), "store": "c"})
+    with Client(run.server.port) as client:
+        pairs = run.repeat(lambda: (client.post("/v1/gemm", body), peer.wall_time(lambda: a @ b)))
+    checks.product(peer.wide(run.fetch("c")), peer.wide(a), peer.wide(b), eps, rounding)
+    speed = report(run, f"{dtype} gemm {n}², stored into stored", pairs)
+    run.table.judge("linalgd's speed over that", speed, ">=", target)
 
 
-def put(server: Server, name: str, x: Array) -> dict[str, str]:
-    server.request(
-        "PUT",
-        f"/v1/tensors/{name}",
-        to_frame(x),
-        {"Content-Type": FRAME, "Accept": "application/json"},
-    ).success()
-    return {"ref": name}
+def measure_solves(run: Run) -> None:
+    peer, n, rng = run.peer, 2 * run.size, np.random.default_rng(3)
+    a = run.random("a", "float64", n, n)
+
+    def in_turns(first_time: bool, check: bool) -> tuple[float, float]:
+        if first_time:
+            run.server.call("reshape", x=ref("a"), shape=[n, n], store="a")
+        b = rng.standard_normal((n, 1))
+        placed = peer.place(b, "float64")
+        ours = client.post("/v1/solve", to_json({"a": ref("a"), "b": b, "check": check}))
+        reply = client.parsed()
+        theirs = peer.wall_time(lambda: peer.library.linalg.solve(a, placed))
+        checks.solution(peer.place(decode(reply["result"]), "float64"), a, placed)
+        checks.require((reply["meta"]["factorization"] == "computed") == first_time, "solve")
+        return ours, theirs
+
+    with Client(run.server.port, 8 * n) as client:
+        for what, first_time, check, target in [
+            ("first time, without check", True, False, 0.9),
+            ("first time, with check", True, True, 0.7),
+            ("again with a new b", False, True, 10),
+        ]:
+            pairs = run.repeat(partial(in_turns, first_time, check), 11)
+            speed = report(run, f"float64 solve {n}², {what}", pairs)
+            run.table.judge("linalgd's speed over that", speed, ">=", target)
 
 
-def measure_gemm(server: Server, table: Table, peer: Peer, size: int, repeats: int) -> None:
-    a, b = np.random.default_rng(2).standard_normal((2, size, size), np.float32)
-    body = to_json({"a": put(server, "a", a), "b": put(server, "b", b), "store": "c"})
-    left, right = peer.place(a), peer.place(b)
-    with Client(server.port, 4096) as client:
-        pairs = [
-            (client.post("/v1/gemm", body), peer.time(lambda: left @ right))
-            for _ in range(2 + repeats)
+def measure_search(run: Run) -> None:
+    peer, rows, rng = run.peer, run.scaled(1_000_000), np.random.default_rng(4)
+    vectors = run.random("a", "float16", rows, VECTOR_LENGTH)
+    answers: list[tuple[Any, Any]] = []
+
+    def in_turns() -> tuple[float, float]:
+        query = rng.standard_normal(VECTOR_LENGTH).astype(np.float16)
+        placed = peer.place(query, "float16")
+        steps = [
+            {"op": "gemm", "a": ref("a"), "b": query, "dtype": "float32", "as": "scores"},
+            {"op": "topk", "x": "$scores", "k": BEST, "as": "best"},
         ]
-    check_product(server.fetch("c?slice=::61"), a[::61], b)
+        body = to_json({"steps": steps, "outputs": {"rows": "$best.indices"}})
+        ours = client.post("/v1/program", body)
+        answers.append((placed, decode(client.parsed()["rows"])))
+        return ours, peer.wall_time(lambda: peer.top(vectors @ placed, BEST))
 
-    ours, theirs = zip(*pairs[2:], strict=True)
-    ours_median = table.times(f"float32 gemm {size}², stored into stored, at the client", ours)
-    their_median = table.times(f"  {peer.name}, in process", theirs)
-    table.ratio("linalgd's speed over that", their_median / ours_median, ">=", 0.95)
-
-
-def check_solution(x: Array, a: Array, b: Array) -> None:
-    """LAPACK's scaled residual, with the tests' limit."""
-    scale = np.linalg.norm(a, 1) * abs(x).sum() * np.finfo(a.dtype).eps / 2
-    if not abs(b - a @ x).sum() < 30 * scale:
-        raise RuntimeError("the solution is wrong")
-
-
-def measure_solve(server: Server, table: Table, peer: Peer, size: int, repeats: int) -> None:
-    rng = np.random.default_rng(3)
-    a = rng.standard_normal((size, size)) + 3 * np.sqrt(size) * np.eye(size)
-    rng.shuffle(a)
-    stored, placed = put(server, "a", a), peer.place(a)
-    ours, theirs, answers = [], [], []
-    with Client(server.port, 16 * size + 4096) as client:
-        for b in rng.standard_normal((2 + repeats, size)):
-            ours.append(client.post("/v1/solve", to_json({"a": stored, "b": b})))
-            answers.append((json.loads(bytes(client.reply)), b))
-            theirs.append(peer.time(partial(peer.solve, placed, peer.place(b))))
-    for reply, b in answers:
-        check_solution(decode(reply["result"]), a, b)
-
-    ours_median = table.times(
-        f"float64 solve {size}², stored a, a new vector b each time", ours[2:]
-    )
-    table.times("  the first, which factors a and estimates its condition", ours[:1])
-    their_median = table.times(f"  {peer.name}, in process", theirs[2:])
-    table.ratio("linalgd's speed over that", their_median / ours_median, ">=", 10)
+    with Client(run.server.port) as client:
+        pairs = run.repeat(in_turns)
+    wide = peer.wide(vectors)
+    for query, found in answers:
+        checks.require(peer.top(wide @ peer.wide(query), BEST).tolist() == found.tolist(), "topk")
+    speed = report(run, f"top-{BEST} of {rows:,}×{VECTOR_LENGTH} float16, one query", pairs)
+    run.table.judge("linalgd's time over that", 1 / speed, "<=", 1.5)
 
 
-def measure(server: Server, table: Table, size: int, repeats: int) -> None:
-    peer = peer_for(server.get("/v1/devices")["backend"])
-    measure_gemm(server, table, peer, size, repeats)
-    measure_solve(server, table, peer, size, repeats)
+def measure(run: Run) -> None:
+    measure_gemm(run, "float64", 0.95, checks.EPS64)
+    measure_gemm(run, "float32", 0.95, checks.EPS32)
+    measure_gemm(run, "bfloat16", 0.85, checks.EPS32, 2.0**-8)
+    measure_solves(run)
+    measure_search(run)

@@ -1,102 +1,129 @@
-"""A large float32 gemm end to end on loopback, beside the wire floor."""
+"""A float32 gemm of matrices that are sent, end to end on loopback, beside the wire floor."""
 
-import json
 import statistics
-import subprocess
+import time
 import timeit
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from bench.client import Client
-from bench.report import Table
-from tests.service import BUILD, FRAME, Array, Server, decode, from_frame, to_frame, to_json
+from bench import checks
+from bench.client import JSON, Client
+from bench.run import Run
+from bench.services import python_service, wire_floor
+from tests.service import FRAME, Array, decode, to_frame, to_json
 
-
-@contextmanager
-def wire_floor(largest_reply: int) -> Iterator[Client]:
-    command = [str(BUILD / "wire_floor"), str(largest_reply)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        assert process.stdout
-        with Client(int(process.stdout.readline()), largest_reply) as client:
-            yield client
-
-
-def check_product(got: Array, a: Array, b: Array) -> None:
-    """Every element, against float64, within the bound that the tests use."""
-    wanted = a.astype(np.float64) @ b.astype(np.float64)
-    if not np.all(abs(got - wanted) < 16 * np.finfo(np.float32).eps * (abs(a) @ abs(b))):
-        raise RuntimeError("the product is wrong")
+CLIENTS, REQUESTS_EACH = 4, 3
 
 
 @dataclass
-class Form:
-    """A way to send tensors."""
+class Product:
+    """A request, and once it has been made, the checked part of its reply."""
 
-    name: str
-    media_type: str
-    write: Callable[[Any], bytes]
-    read: Callable[[bytes], tuple[Array, Any]]  # the result and the meta
-    target: float
+    a: Array
+    b: Array
+    media_type: str = JSON
+    answer: bytes = b""
+
+    def __post_init__(self) -> None:
+        self.body = (to_json if self.media_type == JSON else to_frame)({"a": self.a, "b": self.b})
+
+    def send(self, client: Client) -> float:
+        return client.post("/v1/gemm", self.body, self.media_type)
+
+    def check(self, client: Client) -> None:
+        """The first reply against float64, and the others against the first."""
+        if self.answer:
+            return checks.same_bytes(client.split()[0], self.answer)
+        result = client.parsed()["result"]
+        checks.sent_product(decode(result) if self.media_type == JSON else result, self.a, self.b)
+        self.answer = bytes(client.split()[0])
+        return None
 
 
-def read_json(body: bytes) -> tuple[Array, Any]:
-    reply = json.loads(body)
-    return decode(reply["result"]), reply["meta"]
+def beside_floor(run: Run, product: Product, form: str, target: float) -> float:
+    table, size = run.table, product.a.nbytes
 
+    with wire_floor(size) as port, Client(port, size) as floor, Client(run.server.port, size) as us:
 
-def read_frame(body: bytes) -> tuple[Array, Any]:
-    reply = from_frame(body)
-    return reply["result"], reply["meta"]
+        def in_turns() -> tuple[float, float, dict[str, float]]:
+            """So that a noisy host slows both alike."""
+            seconds = product.send(us)
+            product.check(us)
+            return (
+                seconds,
+                floor.post(f"/{len(us.reply)}", product.body),
+                us.split()[1]["timing_ms"],
+            )
 
+        ours, floors, timings = zip(*run.repeat(in_turns), strict=True)
 
-BASE64 = Form("base64 JSON", "application/json", to_json, read_json, 1.6)
-FRAMED = Form("framed", FRAME, to_frame, read_frame, 1.4)
-
-
-def measure_form(
-    server: Server, table: Table, form: Form, a: Array, b: Array, repeats: int
-) -> None:
-    body = form.write({"a": a, "b": b})
-    largest_reply = a.nbytes * 4 // 3 + 4096
-    ours, floors, timings = [], [], []
-
-    with Client(server.port, largest_reply) as client, wire_floor(largest_reply) as floor:
-        resident = server.memory("VmRSS")
-        first = client.post("/v1/gemm", body, form.media_type)
-        growth = server.memory("VmHWM") - resident
-        result, _ = form.read(bytes(client.reply))
-        floor_path = f"/{len(client.reply)}"
-        floor.post(floor_path, body)
-        # In turns, so that a noisy host slows both alike.
-        for _ in range(repeats):
-            floors.append(floor.post(floor_path, body))
-            ours.append(client.post("/v1/gemm", body, form.media_type))
-            again, meta = form.read(bytes(client.reply))
-            timings.append(meta["timing_ms"])
-            if not np.array_equal(again, result):
-                raise RuntimeError("the product changed between requests")
-    check_product(result, a, b)
-
-    ours_median = table.times(f"float32 gemm {len(a)}², {form.name}, end to end", ours)
-    phases = (f"{name} {statistics.median(t[name] for t in timings):.1f}" for name in timings[0])
+    median = table.times(f"float32 gemm {len(product.a)}², {form}, end to end", ours)
+    phases = (f"{name} {statistics.median(t[name] for t in timings):.2f}" for name in timings[0])
     table.note("  of which, in ms", ", ".join(phases))
     floor_median = table.times("  the wire floor for bodies of those sizes", floors)
-    table.ratio("linalgd over the floor", ours_median / floor_median, "<=", form.target)
-    if form is BASE64:  # it goes first, and leaves its buffers to the rest
-        table.times("  the first request, which allocates its buffers", [first])
-        table.ratio(
-            "its growth of resident memory over inputs + output", growth / 3 / a.nbytes, "<=", 1.25
-        )
+    table.judge("linalgd's time over the floor's", median / floor_median, "<=", target)
+    return median
 
 
-def measure(server: Server, table: Table, size: int, repeats: int) -> None:
-    a, b = np.random.default_rng(1).standard_normal((2, size, size), np.float32)
-    for form in (BASE64, FRAMED):
-        measure_form(server, table, form, a, b, repeats)
-    table.times(
-        "the same product by NumPy, in process", timeit.repeat(lambda: a @ b, repeat=5, number=1)
-    )
+def first_request(run: Run, product: Product) -> None:
+    with Client(run.server.port, product.a.nbytes) as client:
+        resident = run.server.memory("VmRSS")
+        run.table.times("The first large request, which pins its buffers", [product.send(client)])
+        growth = (run.server.memory("VmHWM") - resident) / (3 * product.a.nbytes)
+        product.check(client)
+    run.table.judge("its growth of resident memory over inputs + output", growth, "<=", 1.25)
+
+
+def beside_peers(run: Run, a: Array, b: Array, ours: float) -> None:
+    product = Product(a, b)
+    with python_service(run.gpu) as port, Client(port, a.nbytes) as client:
+
+        def timed() -> float:
+            seconds = product.send(client)
+            product.check(client)
+            return seconds
+
+        theirs = run.table.times("  the Python service", run.repeat(timed, 5))
+    run.table.judge("linalgd's speed over that", theirs / ours, ">=", 6)
+    local = run.repeat(partial(timeit.timeit, lambda: a @ b, number=1), 5)
+    theirs = run.table.times("  NumPy on the host's cores, in process", local)
+    run.table.judge("linalgd's speed over that", theirs / ours, ">", 1)
+
+
+def at_once(run: Run, product: Product) -> None:
+    """A client takes a new connection for each request of a round, so that all replies are kept."""
+    with ExitStack() as stack, ThreadPoolExecutor(CLIENTS) as threads:
+        connect = partial(Client, run.server.port, product.a.nbytes)
+        clients = [
+            [stack.enter_context(connect()) for _ in range(REQUESTS_EACH)] for _ in range(CLIENTS)
+        ]
+
+        def throughput(count: int) -> float:
+            start = time.perf_counter()
+            list(threads.map(lambda own: [product.send(each) for each in own], clients[:count]))
+            seconds = time.perf_counter() - start
+            for own in clients[:count]:
+                for each in own:
+                    product.check(each)
+            return count * REQUESTS_EACH / seconds
+
+        many, one = zip(*run.repeat(lambda: (throughput(CLIENTS), throughput(1)), 5), strict=True)
+
+    together = run.table.values(f"{CLIENTS} clients at once sending the base64 gemm", many, "/s")
+    alone = run.table.values("  one client", one, "/s")
+    run.table.judge("their throughput over one's", together / alone, ">=", 2.5)
+
+
+def measure(run: Run) -> None:
+    a, b = np.random.default_rng(1).standard_normal((2, run.size, run.size), np.float32)
+    product = Product(a, b)
+    first_request(run, product)
+    beside_peers(run, a, b, beside_floor(run, product, "base64 JSON", 1.3))
+    beside_floor(run, Product(a, b, FRAME), "framed", 1.2)
+    side = run.size // 4
+    beside_floor(run, Product(a[:side, :side], b[:side, :side]), "base64 JSON", 1.5)
+    at_once(run, product)
