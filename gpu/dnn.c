@@ -1,49 +1,27 @@
-/*
- * Convolution by cuDNN. Only its implicit-product algorithms are used: FFT and Winograd round
- * differently, and spread one NaN over outputs that never read it.
- */
+/* Convolution by cuDNN. Plans are slow to make, so each context keeps those it used last. */
 #include "core/util.h"
+#include "gpu/dnn_plan.h"
 #include "gpu/internal.h"
 
-#include <cudnn.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* cuDNN computes with 32-bit sizes. Within this, no product of them can overflow. */
 enum { MAX_STEP = 1 << 12, MAX_KERNEL = 1 << 17, MAX_SIDE = 1 << 29 };
 
+/* Enough for the different layers of a deep network. */
+enum { PLANS = 64 };
+
 struct dnn {
     cudnnHandle_t handle;
-    cudnnTensorDescriptor_t x, y;
-    cudnnFilterDescriptor_t w;
-    cudnnConvolutionDescriptor_t conv;
+    struct dnn_plan plans[PLANS]; /* the most recent first */
 };
-
-static enum status dnn_status(cudnnStatus_t error, const char *what)
-{
-    if (error == CUDNN_STATUS_SUCCESS)
-        return STATUS_OK;
-    cudaGetLastError();
-    return FAIL(STATUS_DEVICE_FAILURE, "%s: %s", what, cudnnGetErrorString(error));
-}
-
-static enum status refusal(cudnnStatus_t error)
-{
-    if (error == CUDNN_STATUS_SUCCESS)
-        return STATUS_OK;
-    return FAIL(STATUS_UNSUPPORTED, "cuDNN: %s", cudnnGetErrorString(error));
-}
 
 enum status dnn_open(struct gpu_context *gpu)
 {
-    struct dnn *dnn = calloc(1, sizeof *dnn);
-
-    gpu->dnn = dnn;
-    TRY(error_unless_allocated(dnn));
-    TRY(dnn_status(cudnnCreate(&dnn->handle), "starting cuDNN"));
-    TRY(dnn_status(cudnnCreateTensorDescriptor(&dnn->x), "starting cuDNN"));
-    TRY(dnn_status(cudnnCreateTensorDescriptor(&dnn->y), "starting cuDNN"));
-    TRY(dnn_status(cudnnCreateFilterDescriptor(&dnn->w), "starting cuDNN"));
-    return dnn_status(cudnnCreateConvolutionDescriptor(&dnn->conv), "starting cuDNN");
+    gpu->dnn = calloc(1, sizeof *gpu->dnn);
+    TRY(error_unless_allocated(gpu->dnn));
+    return dnn_status(cudnnCreate(&gpu->dnn->handle), "starting cuDNN");
 }
 
 void dnn_close(struct gpu_context *gpu)
@@ -51,10 +29,8 @@ void dnn_close(struct gpu_context *gpu)
     struct dnn *dnn = gpu->dnn;
 
     if (dnn && dnn->handle) {
-        cudnnDestroyConvolutionDescriptor(dnn->conv);
-        cudnnDestroyFilterDescriptor(dnn->w);
-        cudnnDestroyTensorDescriptor(dnn->y);
-        cudnnDestroyTensorDescriptor(dnn->x);
+        for (int i = 0; i < PLANS; i++)
+            dnn_plan_forget(&dnn->plans[i]);
         cudnnDestroy(dnn->handle);
     }
     free(dnn);
@@ -122,76 +98,67 @@ static enum status even_out_padding(struct ctx *ctx, struct conv *conv)
     return ctx_copy(ctx, &interior, &original, false);
 }
 
-static cudnnMathType_t math_type(const struct conv *conv)
+static struct dnn_layer layer_of(const struct conv *conv, void *const operands[DNN_OPERANDS])
 {
-    /* Tensor cores fill their tiles with several groups, and a NaN in one reaches the others. */
-    if (conv->groups > 1)
-        return CUDNN_FMA_MATH;
-    if (dtype_is_half(conv->x.dtype))
-        return CUDNN_TENSOR_OP_MATH;
-    /* The default permits TF32. */
-    return conv->tf32 && conv->x.dtype == DTYPE_FLOAT32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH;
-}
-
-static enum status describe(const struct dnn *dnn, const struct conv *conv)
-{
-    static const cudnnDataType_t types[DTYPE_COUNT] = {
-        [DTYPE_FLOAT16] = CUDNN_DATA_HALF,
-        [DTYPE_BFLOAT16] = CUDNN_DATA_BFLOAT16,
-        [DTYPE_FLOAT32] = CUDNN_DATA_FLOAT,
-        [DTYPE_FLOAT64] = CUDNN_DATA_DOUBLE,
+    struct dnn_layer layer = {
+        .dtype = conv->x.dtype,
+        .axes = conv->x.rank == 5 ? 3 : 2, /* cuDNN has no 1-D */
+        .accumulates = conv->accumulate,
+        /* They fill their tiles with several groups, and a NaN in one reaches the others. */
+        .tensor_cores = conv->groups == 1 && (conv->tf32 || conv->x.dtype != DTYPE_FLOAT32),
+        .shape = {[DNN_X] = {conv->batch, conv->channels},
+                  [DNN_W] = {conv->filters, conv->channels / conv->groups},
+                  [DNN_Y] = {conv->batch, conv->filters}},
     };
-    cudnnDataType_t type = types[conv->x.dtype];
-    int axes = conv->x.rank == 5 ? 3 : 2; /* cuDNN has no 1-D */
-    int x[2 + CONV_AXES] = {(int)conv->batch, (int)conv->channels};
-    int w[2 + CONV_AXES] = {(int)conv->filters, (int)(conv->channels / conv->groups)};
-    int y[2 + CONV_AXES] = {(int)conv->batch, (int)conv->filters};
-    int padding[CONV_AXES], stride[CONV_AXES], dilation[CONV_AXES];
 
-    for (int i = 0; i < axes; i++) {
-        const struct conv_axis *axis = &conv->axis[CONV_AXES - axes + i];
+    for (int i = 0; i < layer.axes; i++) {
+        const struct conv_axis *axis = &conv->axis[CONV_AXES - layer.axes + i];
 
-        x[2 + i] = (int)axis->input;
-        w[2 + i] = (int)axis->kernel;
-        y[2 + i] = (int)axis->output;
-        padding[i] = (int)axis->before;
-        stride[i] = (int)axis->stride;
-        dilation[i] = (int)axis->dilation;
+        layer.shape[DNN_X][2 + i] = axis->input;
+        layer.shape[DNN_W][2 + i] = axis->kernel;
+        layer.shape[DNN_Y][2 + i] = axis->output;
+        layer.padding[i] = axis->before;
+        layer.stride[i] = axis->stride;
+        layer.dilation[i] = axis->dilation;
     }
-    TRY(refusal(cudnnSetTensorNdDescriptorEx(dnn->x, CUDNN_TENSOR_NCHW, type, 2 + axes, x)));
-    TRY(refusal(cudnnSetTensorNdDescriptorEx(dnn->y, CUDNN_TENSOR_NCHW, type, 2 + axes, y)));
-    TRY(refusal(cudnnSetFilterNdDescriptor(dnn->w, type, CUDNN_TENSOR_NCHW, 2 + axes, w)));
-    TRY(refusal(cudnnSetConvolutionNdDescriptor(dnn->conv, axes, padding, stride, dilation,
-                                                CUDNN_CROSS_CORRELATION,
-                                                types[dtype_widened(conv->x.dtype)])));
-    TRY(refusal(cudnnSetConvolutionGroupCount(dnn->conv, (int)conv->groups)));
-    return refusal(cudnnSetConvolutionMathType(dnn->conv, math_type(conv)));
+    for (int i = 0; i < DNN_OPERANDS; i++)
+        layer.alignment[i] = 1 << __builtin_ctzll((uintptr_t)operands[i] | 32);
+    return layer;
 }
 
-static enum status forward(struct ctx *ctx, const struct conv *conv,
-                           cudnnConvolutionFwdAlgo_t algorithm)
+/* Brings the layer's plan to the front of the list. */
+static enum status find_plan(struct ctx *ctx, const struct dnn_layer *layer)
+{
+    struct dnn *dnn = gpu_of(ctx)->dnn;
+    int place = 0;
+
+    while (place < PLANS - 1 && memcmp(&dnn->plans[place].layer, layer, sizeof *layer) != 0)
+        place++;
+
+    struct dnn_plan found = dnn->plans[place];
+
+    memmove(dnn->plans + 1, dnn->plans, (size_t)place * sizeof found);
+    dnn->plans[0] = found;
+    if (memcmp(&found.layer, layer, sizeof *layer) == 0)
+        return STATUS_OK;
+    if (found.made) /* the plan that goes may still be running */
+        TRY(gpu_sync(ctx));
+    dnn_plan_forget(dnn->plans);
+    return dnn_plan_make(dnn->plans, dnn->handle, layer);
+}
+
+static enum status forward(struct ctx *ctx, const struct conv *conv, bool with_workspace)
 {
     const struct dnn *dnn = gpu_of(ctx)->dnn;
-    static const float narrow[2] = {0, 1};
-    static const double wide[2] = {0, 1};
-    bool is_wide = conv->x.dtype == DTYPE_FLOAT64;
-    const void *alpha = is_wide ? (const void *)&wide[1] : &narrow[1];
-    const void *beta = is_wide ? (const void *)&wide[conv->accumulate] : &narrow[conv->accumulate];
-    size_t bytes;
-    void *workspace;
+    void *operands[DNN_OPERANDS] = {conv->x.data, conv->w.data, conv->y.data}, *workspace;
+    struct dnn_layer layer = layer_of(conv, operands);
 
-    TRY(refusal(cudnnGetConvolutionForwardWorkspaceSize(dnn->handle, dnn->x, dnn->w, dnn->conv,
-                                                        dnn->y, algorithm, &bytes)));
-    TRY(ctx_scratch(ctx, (int64_t)bytes, &workspace));
-
-    cudnnStatus_t error =
-        cudnnConvolutionForward(dnn->handle, alpha, dnn->x, conv->x.data, dnn->w, conv->w.data,
-                                dnn->conv, algorithm, workspace, bytes, beta, dnn->y, conv->y.data);
-
-    if (CUDNN_STATUS_CATEGORY(error) == CUDNN_STATUS_NOT_SUPPORTED ||
-        CUDNN_STATUS_CATEGORY(error) == CUDNN_STATUS_BAD_PARAM)
-        return refusal(error);
-    return dnn_status(error, "conv");
+    layer.workspace = with_workspace;
+    TRY(find_plan(ctx, &layer));
+    if (!dnn->plans->made)
+        return FAIL(STATUS_UNSUPPORTED, "cuDNN has no engine that suits the convolution");
+    TRY(ctx_scratch(ctx, dnn->plans->workspace_bytes, &workspace));
+    return dnn_plan_run(dnn->plans, dnn->handle, operands, workspace);
 }
 
 enum status dnn_conv(struct ctx *ctx, const struct conv *conv)
@@ -203,11 +170,8 @@ enum status dnn_conv(struct ctx *ctx, const struct conv *conv)
         return FAIL(STATUS_UNSUPPORTED, "the convolution is past cuDNN's sizes");
     TRY(dnn_status(cudnnSetStream(gpu->dnn->handle, gpu->launch.stream), "choosing a stream"));
     TRY(even_out_padding(ctx, &even));
-    TRY(describe(gpu->dnn, &even));
 
-    enum status status = forward(ctx, &even, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM);
+    enum status status = forward(ctx, &even, true);
 
-    if (!dnn_declined(status))
-        return status;
-    return forward(ctx, &even, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM);
+    return dnn_declined(status) ? forward(ctx, &even, false) : status;
 }

@@ -3,7 +3,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tests.http.checks import REAL_TYPES, assert_problem, assert_product, random
-from tests.service import encode
+from tests.service import decode, encode
 
 
 def reference(x, w, pads, stride, dilation, groups):
@@ -14,7 +14,7 @@ def reference(x, w, pads, stride, dilation, groups):
     places, taps = "xyz"[:axes], "ijk"[:axes]
     parts = zip(np.split(windows, groups, 1), np.split(w, groups), strict=True)
     rule = f"nc{places}{taps},mc{taps}->nm{places}"
-    return np.concatenate([np.einsum(rule, *part) for part in parts], 1)
+    return np.concatenate([np.einsum(rule, *part, optimize=True) for part in parts], 1)
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
@@ -46,6 +46,41 @@ def test_agrees_with_numpy(server, rng, dtype, order, x_shape, w_shape, fields, 
     assert_product(
         result, reference(x, w, *layer) + bias, reference(abs(x), abs(w), *layer) + abs(bias)
     )
+
+
+@pytest.mark.parametrize("dtype", REAL_TYPES)
+@pytest.mark.parametrize(
+    ("channels", "kernel", "groups"), [(64, 3, 1), (3, 7, 1), (32, 3, 32), (64, 1, 1)]
+)
+def test_layers_of_a_networks_size(server, rng, dtype, channels, kernel, groups):
+    """cuDNN picks other engines for these than for small ones."""
+    x = random(rng, dtype, 4, channels, 28, 28).astype(float)
+    w = random(rng, dtype, 64, channels // groups, kernel, kernel).astype(float)
+    x[1, 1, 0, 9] = np.nan
+    fields = {"x": encode(x, dtype), "w": encode(w, dtype), "padding": "same", "groups": groups}
+    result = server.call("conv", **fields)["result"]
+
+    layer = ([(kernel // 2,) * 2] * 2, (1, 1), (1, 1), groups)
+    got, wanted = decode(result), reference(x, w, *layer)
+    assert np.array_equal(np.isnan(got), np.isnan(wanted))
+    scale = np.nan_to_num(reference(abs(x), abs(w), *layer), nan=1)
+    assert_product(encode(np.nan_to_num(got), dtype), np.nan_to_num(wanted), scale)
+
+
+def test_more_layers_than_plans_are_kept(server):
+    lengths = [*range(2, 80), 79, 40, 2]
+    steps = [
+        {
+            "op": "conv",
+            "x": np.arange(n, dtype="float32")[None, None],
+            "w": [[[1, 2]]],
+            "as": f"y{i}",
+        }
+        for i, n in enumerate(lengths)
+    ]
+    reply = server.call("program", steps=steps, outputs={s["as"]: f"${s['as']}" for s in steps})
+    for i, n in enumerate(lengths):
+        assert np.array_equal(decode(reply[f"y{i}"])[0, 0], 3 * np.arange(n - 1) + 2)
 
 
 def test_same_pads_at_the_end_and_does_not_flip(server):
