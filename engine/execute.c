@@ -17,7 +17,7 @@ struct run {
     int64_t host_scratch; /* charged to the job until the scratch is released */
     enum seal seal;       /* of the input that it may overwrite */
     struct rope staged;   /* the inputs of a small job that runs where they lie */
-    bool is_staged;
+    double staged_at;     /* when such a job began; otherwise 0 */
 };
 
 static enum status take_block(struct run *run, int64_t bytes, struct block **block)
@@ -286,7 +286,7 @@ static bool stage(struct run *run)
     return true;
 }
 
-/* With no copies, only the step itself is timed. */
+/* The host's clock times it, since the device's marks would take longer than the step does. */
 static enum status run_staged(struct run *run)
 {
     struct ctx *ctx = run->site.ctx;
@@ -298,9 +298,8 @@ static enum status run_staged(struct run *run)
             step->call.in[i] = job->slots[step->in[i]].tensor;
     step->call.out[0].data = job->outputs->bytes->first->data;
     run->site.device->bytes_to_host += job->outputs->bytes->size;
-    TRY(ctx->backend->mark(ctx, MARK_UPLOADED));
-    TRY(error_in_step(0, call_run(ctx, &step->call)));
-    return ctx->backend->mark(ctx, MARK_COMPUTED);
+    run->staged_at = clock_now();
+    return error_in_step(0, call_run(ctx, &step->call));
 }
 
 static enum status run_program(struct run *run)
@@ -309,10 +308,10 @@ static enum status run_program(struct run *run)
     struct job *job = run->job;
 
     job->notes = (struct notes){0};
+    run->staged_at = 0;
     TRY(ctx->backend->begin(ctx, job->high_priority));
     TRY(job_check(job));
-    run->is_staged = stage(run);
-    if (run->is_staged)
+    if (stage(run))
         return run_staged(run);
     TRY(ctx->backend->mark(ctx, MARK_START));
     TRY(upload_inputs(run));
@@ -392,8 +391,10 @@ enum status execute(struct ctx *ctx, struct device *device, struct values *value
                       pool_usage(&device->memory).limit, device->id, full.detail);
         return full.has_step ? error_in_step(full.step, status) : status;
     }
-    for (int mark = MARK_UPLOADED; mark < MARK_COUNT && status == STATUS_OK; mark++)
-        if (!run.is_staged || mark == MARK_COMPUTED)
-            job->seconds_to[mark] = ctx->backend->seconds_to(ctx, mark);
+    if (run.staged_at)
+        job->seconds_to[MARK_COMPUTED] = clock_now() - run.staged_at;
+    for (int mark = MARK_UPLOADED; mark < MARK_COUNT && status == STATUS_OK && !run.staged_at;
+         mark++)
+        job->seconds_to[mark] = ctx->backend->seconds_to(ctx, mark);
     return status;
 }

@@ -1,6 +1,6 @@
 #include "engine/job.h"
 
-#include "engine/condition.h"
+#include "core/util.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -17,7 +17,6 @@ struct job *job_new(struct host *host, double deadline)
     job->account.host = host;
     job->device = ANY_DEVICE;
     job->deadline = deadline;
-    condition_init(&job->done);
     return job;
 }
 
@@ -33,7 +32,6 @@ void job_drop(struct job *job)
     job_release_values(job);
     cleanup_run(&job->owned);
     account_refund(&job->account, job->account.bytes);
-    pthread_cond_destroy(&job->done);
     free(job);
 }
 

@@ -12,6 +12,8 @@
 #include "engine/transaction.h"
 #include "ops/op.h"
 
+#include <semaphore.h>
+
 enum { NO_SLOT = -1, ANY_DEVICE = -1 };
 
 /* A value in a program: an input, or an output of a step. */
@@ -77,7 +79,7 @@ struct job {
     _Atomic enum job_state { JOB_NEW, JOB_WAITING, JOB_RUNNING, JOB_DONE } state;
     double submitted;
     struct job *next;
-    pthread_cond_t done;
+    sem_t *waiter; /* to post when it is done; NULL once the request has given up */
     /* Whichever comes first holds: the request gives up, or the job changes a value in place. */
     _Atomic enum job_fate { JOB_OPEN, JOB_ABANDONED, JOB_COMMITTED } fate;
 };

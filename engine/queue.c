@@ -1,9 +1,10 @@
 #include "engine/queue.h"
 
-#include "engine/condition.h"
+#include "core/util.h"
 #include "engine/execute.h"
 
 #include <math.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,7 +18,10 @@
 #define REQUEST_POLL_SECONDS 3e-3
 #define CONTEXT_POLL_SECONDS 500e-6
 
-/* The static functions, other than context_thread, are called with the queue's lock held. */
+/*
+ * From here to find_work, and take_idle and submit, need the queue's lock. Threads are woken after
+ * it is let go, or they would find it taken.
+ */
 
 static void assign(struct context *context, struct job *job)
 {
@@ -29,10 +33,11 @@ static void assign(struct context *context, struct job *job)
     job->queue_seconds = clock_now() - job->submitted;
 }
 
-static void finish(struct job *job)
+/* Gives what to post, if anyone still waits. From here on that waiter cannot give up. */
+static sem_t *finish(struct job *job)
 {
     job->state = JOB_DONE;
-    pthread_cond_signal(&job->done);
+    return job->waiter;
 }
 
 static void unlink_waiting(struct queue *queue, struct job *job)
@@ -64,14 +69,14 @@ static void fail_queue(struct queue *queue)
 
         unlink_waiting(queue, job);
         job->error = *error_last();
-        finish(job);
+        sem_post(finish(job));
     }
     if (queue->on_failure)
         queue->on_failure();
 }
 
 /* Gives a free context the first job that may run on its device, or lists it as idle. */
-static void find_work(struct queue *queue, struct context *context)
+static struct job *find_work(struct queue *queue, struct context *context)
 {
     int id = context->device->id;
     struct job *job = queue->waiting;
@@ -85,60 +90,57 @@ static void find_work(struct queue *queue, struct context *context)
         context->next_idle = queue->idle[id];
         queue->idle[id] = context;
     }
+    return job;
 }
 
-/* Runs the context's job with the lock released, and takes on the next. */
-static void run_job(struct queue *queue, struct context *context)
+/* Runs a job, and gives the next if one was waiting. */
+static struct job *run_job(struct queue *queue, struct context *context, struct job *job)
 {
-    struct job *job = context->job;
     bool lost;
 
-    pthread_mutex_unlock(&queue->lock);
     if (execute(&context->ctx, context->device, queue->values, job, &lost) != STATUS_OK)
         job->error = *error_last();
     job_release_inputs(job);
-    pthread_mutex_lock(&queue->lock);
 
+    pthread_mutex_lock(&queue->lock);
     if (lost)
         fail_queue(queue);
     context->job = NULL;
     queue->busy[context->device->id]--;
-    find_work(queue, context);
-    finish(job);
-    /* Under the lock, so that a waiter who wakes has the last reference and frees the job at once.
-     */
+
+    struct job *next = find_work(queue, context);
+    sem_t *waiter = finish(job);
+
+    pthread_mutex_unlock(&queue->lock);
+    /* First, so that the waiter has the last reference and frees the job at once. */
     job_drop(job);
+    if (waiter)
+        sem_post(waiter);
+    return next;
 }
 
-/* Lets go of the lock and polls, unless some other thread is doing the same in `place`. */
-static void poll_briefly(struct queue *queue, bool *place, double seconds, bool (*ready)(void *),
-                         void *argument)
+/* Tells whether it took the signal. It does not try if another thread is polling in `place`. */
+static bool poll_briefly(const struct queue *queue, _Atomic bool *place, sem_t *signal,
+                         double seconds)
 {
     double until = clock_now() + seconds;
+    bool taken;
 
-    if (*place || !queue->polls)
-        return;
-    *place = true;
-    pthread_mutex_unlock(&queue->lock);
-    while (!ready(argument) && clock_now() < until)
-        continue;
-    /* Whoever made it ready is about to let go, and a plain lock would go to sleep on that. */
-    while (pthread_mutex_trylock(&queue->lock) != 0)
-        if (clock_now() > until) {
-            pthread_mutex_lock(&queue->lock);
-            break;
-        }
+    if (!queue->polls || atomic_exchange(place, true))
+        return false;
+    while (!(taken = sem_trywait(signal) == 0) && clock_now() < until)
+        sched_yield();
     *place = false;
+    return taken;
 }
 
-static bool has_job(void *context)
+/* NULL once the queue stops. */
+static struct job *await_job(struct queue *queue, struct context *context)
 {
-    return ((struct context *)context)->job != NULL;
-}
-
-static bool is_done(void *job)
-{
-    return ((struct job *)job)->state == JOB_DONE;
+    if (!poll_briefly(queue, &queue->context_is_polling, &context->wake, CONTEXT_POLL_SECONDS))
+        while (sem_wait(&context->wake) != 0)
+            continue;
+    return context->job;
 }
 
 static void *context_thread(void *argument)
@@ -150,19 +152,14 @@ static void *context_thread(void *argument)
     pthread_mutex_lock(&queue->lock);
     if (warm != STATUS_OK)
         fail_queue(queue);
-    find_work(queue, context);
+
+    struct job *job = find_work(queue, context);
+
     queue->cold--;
     pthread_cond_broadcast(&queue->changed);
-    while (context->job || !queue->stopping) {
-        if (!context->job) {
-            pthread_cond_wait(&context->wake, &queue->lock);
-            continue;
-        }
-        run_job(queue, context);
-        if (!context->job)
-            poll_briefly(queue, &queue->context_is_polling, CONTEXT_POLL_SECONDS, has_job, context);
-    }
     pthread_mutex_unlock(&queue->lock);
+    while (job || (job = await_job(queue, context)))
+        job = run_job(queue, context, job);
     return NULL;
 }
 
@@ -182,7 +179,7 @@ enum status queue_open(struct queue *queue, const struct backend *backend, struc
         context->ctx.backend = backend;
         context->device = &devices[i / per_device];
         context->queue = queue;
-        pthread_cond_init(&context->wake, NULL);
+        sem_init(&context->wake, 0, 0);
         TRY(backend->context_open(&context->ctx, context->device->ordinal));
     }
     return STATUS_OK;
@@ -210,12 +207,8 @@ enum status queue_start(struct queue *queue)
 
 void queue_stop(struct queue *queue)
 {
-    pthread_mutex_lock(&queue->lock);
-    queue->stopping = true;
     for (int i = 0; i < queue->context_count; i++)
-        pthread_cond_signal(&queue->contexts[i].wake);
-    pthread_mutex_unlock(&queue->lock);
-
+        sem_post(&queue->contexts[i].wake);
     for (int i = 0; i < queue->context_count; i++)
         if (queue->contexts[i].has_thread)
             pthread_join(queue->contexts[i].thread, NULL);
@@ -223,7 +216,7 @@ void queue_stop(struct queue *queue)
         struct context *context = &queue->contexts[i];
 
         context->ctx.backend->context_close(&context->ctx);
-        pthread_cond_destroy(&context->wake);
+        sem_destroy(&context->wake);
     }
     free(queue->contexts);
     pthread_cond_destroy(&queue->changed);
@@ -245,16 +238,14 @@ static struct context *take_idle(struct queue *queue, const struct job *job)
     return best;
 }
 
-static enum status submit(struct queue *queue, struct job *job)
+/* Sets `context` if the job has one at once, which is yet to be woken. */
+static enum status submit(struct queue *queue, struct job *job, struct context **context)
 {
     TRY(refuse_after_failure(queue));
     job->submitted = clock_now();
-
-    struct context *context = take_idle(queue, job);
-
-    if (context) {
-        assign(context, job);
-        pthread_cond_signal(&context->wake);
+    *context = take_idle(queue, job);
+    if (*context) {
+        assign(*context, job);
         return STATUS_OK;
     }
     if (queue->waiting_count >= queue->limit)
@@ -274,40 +265,61 @@ static enum status submit(struct queue *queue, struct job *job)
     return STATUS_OK;
 }
 
-static enum status await(struct queue *queue, struct job *job, struct watch watch)
+/* Tells whether it did: a job that is done, or is changing a value in place, is waited for. */
+static bool abandon(struct queue *queue, struct job *job)
 {
-    if (job->state == JOB_RUNNING && queue->busy[job->device] == 1)
-        poll_briefly(queue, &queue->request_is_polling,
-                     fmin(REQUEST_POLL_SECONDS, job->deadline - clock_now()), is_done, job);
-    while (job->state != JOB_DONE) {
-        double until = job->fate == JOB_COMMITTED
-                           ? INFINITY
-                           : fmin(job->deadline, clock_now() + WATCH_SECONDS);
+    pthread_mutex_lock(&queue->lock);
 
-        if (condition_wait_until(&job->done, &queue->lock, until) || job->state == JOB_DONE)
+    bool abandoned = job->state != JOB_DONE && job_decide(job, JOB_ABANDONED);
+
+    if (abandoned)
+        job->waiter = NULL;
+    if (abandoned && job->state == JOB_WAITING)
+        unlink_waiting(queue, job);
+    pthread_mutex_unlock(&queue->lock);
+    return abandoned;
+}
+
+static enum status await(struct queue *queue, struct job *job, sem_t *done, struct watch watch)
+{
+    for (double deadline = job->deadline;;) {
+        struct timespec until = clock_timespec(fmin(deadline, clock_now() + WATCH_SECONDS));
+
+        if (sem_clockwait(done, CLOCK_MONOTONIC, &until) == 0)
+            return STATUS_OK;
+        if (clock_now() < deadline && !(watch.gone && watch.gone(watch.client)))
             continue;
-        if ((clock_now() >= job->deadline || (watch.gone && watch.gone(watch.client))) &&
-            job_decide(job, JOB_ABANDONED)) {
-            if (job->state == JOB_WAITING)
-                unlink_waiting(queue, job);
+        if (abandon(queue, job))
             return job_check(job);
-        }
+        deadline = INFINITY;
     }
-    if (job->error.status != STATUS_OK)
-        *error_last() = job->error;
-    return job->error.status;
 }
 
 enum status queue_run(struct queue *queue, struct job *job, struct watch watch)
 {
+    struct context *context = NULL;
+    sem_t done;
+
+    sem_init(&done, 0, 0);
+    job->waiter = &done;
     pthread_mutex_lock(&queue->lock);
 
-    enum status status = submit(queue, job);
+    enum status status = submit(queue, job, &context);
+    bool alone = context && queue->busy[job->device] == 1;
 
-    if (status == STATUS_OK)
-        status = await(queue, job, watch);
     pthread_mutex_unlock(&queue->lock);
-    return status;
+    if (context)
+        sem_post(&context->wake);
+    if (status == STATUS_OK &&
+        !(alone && poll_briefly(queue, &queue->request_is_polling, &done,
+                                fmin(REQUEST_POLL_SECONDS, job->deadline - clock_now()))))
+        status = await(queue, job, &done, watch);
+    sem_destroy(&done);
+    TRY(status);
+    /* ThreadSanitizer does not know sem_clockwait, and sees the order by this atomic read. */
+    if (job->state == JOB_DONE && job->error.status != STATUS_OK)
+        *error_last() = job->error;
+    return job->error.status;
 }
 
 enum status queue_health(struct queue *queue)

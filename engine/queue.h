@@ -15,7 +15,7 @@ struct context {
     struct queue *queue;
     pthread_t thread;
     bool has_thread;
-    pthread_cond_t wake;
+    sem_t wake;              /* posted when an idle context gets a job, and once to stop */
     struct job *_Atomic job; /* changes under the lock */
     struct context *next_idle;
 };
@@ -27,6 +27,7 @@ struct queue {
     struct context *contexts;
     int context_count;
     bool polls;
+    _Atomic bool request_is_polling, context_is_polling;
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t changed;
@@ -35,8 +36,7 @@ struct queue {
     struct context *idle[MAX_DEVICES]; /* the one used last, whose caches are warm, first */
     int busy[MAX_DEVICES];
     int cold; /* contexts that are still warming up */
-    bool request_is_polling, context_is_polling;
-    bool stopping;
+
     struct error failure; /* why a device was lost, if one was */
 };
 

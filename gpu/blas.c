@@ -62,6 +62,8 @@ enum status gpu_gemm(struct ctx *ctx, const struct gemm *gemm)
     int64_t ldc = tensor_matrix_layout(c).leading;
     cublasHandle_t blas = gpu_of(ctx)->blas;
 
+    if (kernel_takes_gemm(gemm))
+        return cuda_status(kernel_gemm(&gpu_of(ctx)->launch, gemm), "gemm");
     if (c->shape[0] == 1)
         return blas_status(cublasGemmEx_64(blas, tb, ta, n, m, k, &alpha, b->data, in,
                                            b_layout.leading, a->data, in, a_layout.leading, &beta,

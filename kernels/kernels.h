@@ -36,6 +36,9 @@ cudaError_t kernel_probe(const struct launch *launch, const struct tensor *x, en
                          const struct tensor *norms);
 cudaError_t kernel_permute_rows(const struct launch *launch, const struct tensor *to,
                                 const struct tensor *from, const struct tensor *perm, bool inverse);
+/* For those products that it takes. */
+bool kernel_takes_gemm(const struct gemm *gemm);
+cudaError_t kernel_gemm(const struct launch *launch, const struct gemm *gemm);
 cudaError_t kernel_conv(const struct launch *launch, const struct conv *conv);
 cudaError_t kernel_map(const struct launch *launch, const struct map *map);
 cudaError_t kernel_cells(const struct launch *launch, const struct cells *cells);
