@@ -124,6 +124,16 @@ static enum status begin(struct ctx *ctx, const struct call *call, struct solver
     return solver_advance(ctx, solver, KRYLOV_BEGIN);
 }
 
+static const char *advice(const struct call *call, const struct krylov_system *failed)
+{
+    if (failed->residual <= failed->limit)
+        return "rounding spoiled the recurrence: a is nearly singular, or has a tiny diagonal "
+               "element and needs the preconditioner none";
+    return call->op->variant == CG
+               ? "raise max_iterations, or use gmres unless a is positive definite"
+               : "raise restart or max_iterations";
+}
+
 /* By the recurrence's residuals, and the true ones in `norm`. */
 static enum status judge(const struct call *call, const struct solver *solver)
 {
@@ -155,9 +165,7 @@ static enum status judge(const struct call *call, const struct solver *solver)
              " iterations, and rtol is %.3g; %s",
              index % columns, batch_text(&call->in[A], index / columns).text,
              failed->norm / failed->scale, failed->iterations, solver->krylov.rtol,
-             call->op->variant == CG
-                 ? "raise max_iterations, or use gmres unless a is positive definite"
-                 : "raise restart or max_iterations");
+             advice(call, failed));
     if (call->param[CHECK].integer)
         return FAIL(STATUS_NO_CONVERGENCE, "%s", detail);
     notes_warn(call->notes, "no_convergence", "%s", detail);

@@ -120,10 +120,18 @@ def test_a_system_without_a_solution_never_passes_silently(server, op):
             assert decode(reply.json["residual"]) <= 1
 
 
+def test_a_ruinous_preconditioner_is_named(server):
+    """Dividing by 1e-20 leaves rounding to decide how far gmres gets."""
+    fields = {"a": [[1e-20, 1, 2], [1, 3, 1], [2, 1, 4]], "b": [1, 2, 3]}
+    reply = server.post("gmres", **fields)
+    if reply.status == 422:
+        assert "preconditioner none" in reply.json["detail"]
+    else:
+        assert decode(reply.json["residual"]) < 1e-8 or warning_codes(reply.json) == ["inaccurate"]
+    assert decode(server.call("gmres", preconditioner="none", **fields)["residual"]) < 1e-8
+
+
 def test_gmres_goes_on_when_its_recurrence_runs_ahead(server):
-    a = [[1e-20, 1, 2], [1, 3, 1], [2, 1, 4]]
-    reply = server.call("gmres", a=a, b=[1, 2, 3])
-    assert decode(reply["residual"]) < 1e-8 or warning_codes(reply) == ["inaccurate"]
     fields = {"a": [[4, 1], [1, 3]], "b": [6e-20, 7e-20], "x0": [1, 1.3]}
     np.testing.assert_allclose(server.result("gmres", **fields), [1e-20, 2e-20])
 
