@@ -26,6 +26,11 @@ def sums(
     require(got.shape == wanted.shape and (abs(got - wanted) <= bound).all(), what)
 
 
+def rounded(got: Any, wanted: Any, what: str) -> None:
+    """To float32."""
+    require(((got == wanted) | (abs(got - wanted) <= EPS32 * abs(wanted))).all(), what)
+
+
 def product(got: Any, a: Any, b: Any, eps: float = EPS32, rounding: float = 0) -> None:
     sums(got, a @ b, abs(a) @ abs(b), "gemm", eps, rounding)
 

@@ -1,6 +1,7 @@
 """The libraries that do the same work in this process: NumPy and SciPy, or PyTorch and CuPy."""
 
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -89,8 +90,10 @@ class Device(Host):
         return self.library.nn.functional.conv2d(x, w, padding=w.shape[2] // 2)
 
     def convolvers(self, x: Any, w: Any) -> dict[str, Work]:
-        import cupy
-        from cupyx.scipy import ndimage, signal
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", FutureWarning)  # about CuPy's own internals
+            import cupy
+            from cupyx.scipy import ndimage, signal
 
         image, kernel, flipped = cupy.asarray(x), cupy.asarray(w), w.flip(0, 1)[None, None]
         by_fft = {"CuPy's fftconvolve": lambda: signal.fftconvolve(image, kernel, "same")}

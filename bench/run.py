@@ -11,7 +11,7 @@ from bench.report import Table
 from tests.service import FRAME, Server
 
 FULL_SIZE = 4096
-WARM_UPS = 2
+WARM_UPS, TURNS = 2, 3
 
 
 @dataclass
@@ -35,6 +35,14 @@ class Run:
         """The results of the runs after the warm-up."""
         count = min(self.repeats, most or self.repeats)
         return [timed() for _ in range(WARM_UPS + count)][WARM_UPS:]
+
+    def in_turns(
+        self, ours: Callable[[], float], theirs: Callable[[], float], most: int | None = None
+    ) -> tuple[list[float], list[float]]:
+        """Turns of several runs each, since a GPU takes time to switch between processes."""
+        count = -(-min(self.repeats, most or self.repeats) // TURNS)
+        turns = [(self.repeat(ours, count), self.repeat(theirs, count)) for _ in range(TURNS)]
+        return [t for turn, _ in turns for t in turn], [t for _, turn in turns for t in turn]
 
     def fetch(self, name: str) -> Any:
         """The peer's copy of a stored tensor."""

@@ -2,21 +2,19 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from bench import checks
 from bench.client import Client
 from bench.run import Run, ref
-from tests.service import decode, to_json
+from tests.service import Array, decode, to_json
 
 BEST, VECTOR_LENGTH = 10, 768
 
 
-def report(run: Run, what: str, pairs: Sequence[tuple[float, float]]) -> float:
+def report(run: Run, what: str, ours: Sequence[float], theirs: Sequence[float]) -> float:
     """Gives linalgd's speed over the peer's."""
-    ours, theirs = zip(*pairs, strict=True)
     median = run.table.times(what, ours)
     return run.table.times(f"  {run.peer.name}, in process", theirs) / median
 
@@ -26,27 +24,31 @@ def measure_gemm(run: Run, dtype: str, target: float, eps: float, rounding: floa
     a, b = run.random("a", dtype, n, n), run.random("b", dtype, n, n)
     body = to_json({"a": ref("a"), "b": ref("b"), "store": "c"})
     with Client(run.server.port) as client:
-        pairs = run.repeat(lambda: (client.post("/v1/gemm", body), peer.wall_time(lambda: a @ b)))
+        times = run.in_turns(
+            lambda: client.post("/v1/gemm", body), lambda: peer.wall_time(lambda: a @ b)
+        )
     checks.product(peer.wide(run.fetch("c")), peer.wide(a), peer.wide(b), eps, rounding)
-    speed = report(run, f"{dtype} gemm {n}², stored into stored", pairs)
+    speed = report(run, f"{dtype} gemm {n}², stored into stored", *times)
     run.table.judge("linalgd's speed over that", speed, ">=", target)
 
 
 def measure_solves(run: Run) -> None:
     peer, n, rng = run.peer, 2 * run.size, np.random.default_rng(3)
-    a = run.random("a", "float64", n, n)
+    a, side = run.random("a", "float64", n, n), run.random("b", "float64", n, 1)
+    answers: list[tuple[Array, Array]] = []
 
-    def in_turns(first_time: bool, check: bool) -> tuple[float, float]:
-        if first_time:
+    def ours(first_time: bool, check: bool) -> float:
+        if first_time:  # a copy has no kept factors
             run.server.call("reshape", x=ref("a"), shape=[n, n], store="a")
         b = rng.standard_normal((n, 1))
-        placed = peer.place(b, "float64")
-        ours = client.post("/v1/solve", to_json({"a": ref("a"), "b": b, "check": check}))
+        seconds = client.post("/v1/solve", to_json({"a": ref("a"), "b": b, "check": check}))
         reply = client.parsed()
-        theirs = peer.wall_time(lambda: peer.library.linalg.solve(a, placed))
-        checks.solution(peer.place(decode(reply["result"]), "float64"), a, placed)
         checks.require((reply["meta"]["factorization"] == "computed") == first_time, "solve")
-        return ours, theirs
+        answers.append((decode(reply["result"]), b))
+        return seconds
+
+    def theirs() -> float:
+        return peer.wall_time(lambda: peer.library.linalg.solve(a, side))
 
     with Client(run.server.port, 8 * n) as client:
         for what, first_time, check, target in [
@@ -54,34 +56,37 @@ def measure_solves(run: Run) -> None:
             ("first time, with check", True, True, 0.7),
             ("again with a new b", False, True, 10),
         ]:
-            pairs = run.repeat(partial(in_turns, first_time, check), 11)
-            speed = report(run, f"float64 solve {n}², {what}", pairs)
+            times = run.in_turns(partial(ours, first_time, check), theirs, 9)
+            speed = report(run, f"float64 solve {n}², {what}", *times)
             run.table.judge("linalgd's speed over that", speed, ">=", target)
+    for x, b in answers:
+        checks.solution(peer.place(x, "float64"), a, peer.place(b, "float64"))
 
 
 def measure_search(run: Run) -> None:
     peer, rows, rng = run.peer, run.scaled(1_000_000), np.random.default_rng(4)
     vectors = run.random("a", "float16", rows, VECTOR_LENGTH)
-    answers: list[tuple[Any, Any]] = []
+    placed = run.random("b", "float16", VECTOR_LENGTH)
+    answers: list[tuple[Array, Array]] = []
 
-    def in_turns() -> tuple[float, float]:
+    def ours() -> float:
         query = rng.standard_normal(VECTOR_LENGTH).astype(np.float16)
-        placed = peer.place(query, "float16")
         steps = [
             {"op": "gemm", "a": ref("a"), "b": query, "dtype": "float32", "as": "scores"},
             {"op": "topk", "x": "$scores", "k": BEST, "as": "best"},
         ]
         body = to_json({"steps": steps, "outputs": {"rows": "$best.indices"}})
-        ours = client.post("/v1/program", body)
-        answers.append((placed, decode(client.parsed()["rows"])))
-        return ours, peer.wall_time(lambda: peer.top(vectors @ placed, BEST))
+        seconds = client.post("/v1/program", body)
+        answers.append((query, decode(client.parsed()["rows"])))
+        return seconds
 
     with Client(run.server.port) as client:
-        pairs = run.repeat(in_turns)
+        times = run.in_turns(ours, lambda: peer.wall_time(lambda: peer.top(vectors @ placed, BEST)))
     wide = peer.wide(vectors)
     for query, found in answers:
-        checks.require(peer.top(wide @ peer.wide(query), BEST).tolist() == found.tolist(), "topk")
-    speed = report(run, f"top-{BEST} of {rows:,}×{VECTOR_LENGTH} float16, one query", pairs)
+        wanted = peer.top(wide @ peer.place(query, "float64"), BEST)
+        checks.require(wanted.tolist() == found.tolist(), "topk")
+    speed = report(run, f"top-{BEST} of {rows:,}×{VECTOR_LENGTH} float16, one query", *times)
     run.table.judge("linalgd's time over that", 1 / speed, "<=", 1.5)
 
 
