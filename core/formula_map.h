@@ -67,7 +67,14 @@ FORMULA struct scalar complex_pow(struct scalar base, struct scalar exponent)
     return exponent.re < 0 ? scalar_divide(scalar_of(1, 0), result) : result;
 }
 
-FORMULA struct scalar sigmoid(struct scalar x)
+FORMULA double real_sigmoid(double x)
+{
+    double small = exp(-fabs(x));
+
+    return (x < 0 ? small : 1) / (1 + small);
+}
+
+FORMULA struct scalar complex_sigmoid(struct scalar x)
 {
     struct scalar small = complex_exp(x.re < 0 ? x : scalar_of(-x.re, -x.im));
 
@@ -98,7 +105,8 @@ FORMULA struct scalar map_value(enum map_function function, bool is_complex, str
     case MAP_DIVIDE:
         return scalar_divide(a, b);
     case MAP_POW:
-        return is_complex ? complex_pow(a, b) : scalar_of(pow(a.re, b.re), 0);
+        return is_complex ? complex_pow(a, b)
+                          : scalar_of(b.re == 2 ? a.re * a.re : pow(a.re, b.re), 0);
     case MAP_MAXIMUM:
         return a.re > b.re || isnan(a.re) ? a : b;
     case MAP_MINIMUM:
@@ -116,7 +124,7 @@ FORMULA struct scalar map_value(enum map_function function, bool is_complex, str
     case MAP_TANH:
         return is_complex ? complex_tanh(a) : scalar_of(tanh(a.re), 0);
     case MAP_SIGMOID:
-        return sigmoid(a);
+        return is_complex ? complex_sigmoid(a) : scalar_of(real_sigmoid(a.re), 0);
     case MAP_RELU:
         return a.re <= 0 ? scalar_of(0, 0) : a;
     case MAP_CONJ:

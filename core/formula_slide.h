@@ -54,6 +54,14 @@ FORMULA struct scalar slide_merge(enum slide_kind kind, struct scalar so_far, st
     return value.re > so_far.re || isnan(value.re) ? value : so_far;
 }
 
+/* Where in w the weight of a window's tap is. */
+FORMULA int64_t slide_tap(const struct slide *slide, int64_t tap)
+{
+    const struct conv_axis *axis = slide->axis;
+
+    return slide->flips ? axis[0].kernel * axis[1].kernel * axis[2].kernel - 1 - tap : tap;
+}
+
 /* Every `step`th from `first` on, of the lines or of the taps in one. */
 struct share {
     int64_t first, step;
@@ -79,7 +87,9 @@ FORMULA struct scalar slide_share(const struct slide *slide, const struct reach 
 
             if (slide->kind == SLIDE_WEIGHTED)
                 value = scalar_multiply(
-                    value, element_load(&slide->w, (i * axis[1].kernel + j) * axis[2].kernel + k));
+                    value,
+                    element_load(&slide->w,
+                                 slide_tap(slide, (i * axis[1].kernel + j) * axis[2].kernel + k)));
             result = slide_merge(slide->kind, result, value);
         }
     }

@@ -96,6 +96,7 @@ struct slide {
     struct tensor x, w, y;
     struct conv_axis axis[CONV_AXES];
     int64_t first, count;
+    bool flips; /* w is read from its end */
 };
 
 enum map_function {

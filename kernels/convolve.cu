@@ -3,6 +3,8 @@
 
 #include "core/formula_slide.h"
 
+#include <cuda_pipeline.h>
+
 namespace
 {
 
@@ -51,16 +53,54 @@ __device__ void add_column(Sum (&sums)[ROWS][COLUMNS], const Sum *tile, int pitc
         }
 }
 
-__device__ __noinline__ void write_by_formula(const slide *s, int64_t at)
+/* The window with its corner at a place in the tile, over only the rows and columns given. */
+template <typename Sum>
+__device__ Sum sum_inside(const Sum *tile, int pitch, const Sum *taps, int2 size, int2 corner,
+                          int2 rows, int2 columns)
 {
-    slide_write(s, at);
+    Sum sum = 0;
+
+#pragma unroll 1
+    for (int j = max(corner.y, columns.x); j < min(corner.y + size.y, columns.y); j++)
+#pragma unroll 1
+        for (int i = max(corner.x, rows.x); i < min(corner.x + size.x, rows.y); i++)
+            sum += taps[(j - corner.y) * size.x + i - corner.x] * tile[i * pitch + j];
+    return sum;
+}
+
+/* How many tiles cover a plane of y. */
+struct tiling {
+    unsigned down, across;
+};
+
+/* The range of a tile's places along one axis that lie within the image. */
+__device__ int2 places_inside(const conv_axis &axis, int64_t first_output, int places)
+{
+    int64_t low = axis.before - first_output;
+
+    return {static_cast<int>(min(max(low, int64_t{0}), int64_t{places})),
+            static_cast<int>(min(max(low + axis.input, int64_t{0}), int64_t{places}))};
+}
+
+/* Copies that need no conversion bypass the registers, so that all of them are in flight at once.
+ */
+template <typename T>
+__device__ void fetch(sum_of<T> *to, const T *from, bool inside)
+{
+    if constexpr (is_half<T>)
+        *to = inside ? float(*from) : 0;
+    else if (inside)
+        __pipeline_memcpy_async(to, from, sizeof(T));
+    else
+        *to = 0;
 }
 
 template <typename T>
-__global__ void __launch_bounds__(BLOCK, 4)
-    convolve_tiles(const __grid_constant__ slide s, int64_t first_tile)
+__global__ void __launch_bounds__(BLOCK, sizeof(T) == 8 ? 2 : 4)
+    convolve_tiles(const __grid_constant__ slide s, tiling tiles)
 {
     using Sum = sum_of<T>;
+    constexpr int WARPS = BLOCK / WARP;
     extern __shared__ double2 memory[];
     const conv_axis &down = s.axis[1], &across = s.axis[2];
     int height = static_cast<int>(down.kernel), width = static_cast<int>(across.kernel);
@@ -68,53 +108,64 @@ __global__ void __launch_bounds__(BLOCK, 4)
     int lane = static_cast<int>(threadIdx.x) % WARP, warp = static_cast<int>(threadIdx.x) / WARP;
     Sum *tile = reinterpret_cast<Sum *>(memory), *taps = tile + pitch * lines;
 
-    int64_t per_row = (across.output + TILE_WIDTH - 1) / TILE_WIDTH;
-    int64_t per_column = (down.output + TILE_HEIGHT - 1) / TILE_HEIGHT;
-    int64_t band = (first_tile + blockIdx.x) / per_row, plane = band / per_column;
-    int64_t top = (band - plane * per_column) * TILE_HEIGHT;
-    int64_t left = (first_tile + blockIdx.x - band * per_row) * TILE_WIDTH;
-    const T *x = static_cast<const T *>(s.x.data) + plane * down.input * across.input;
+    unsigned band = blockIdx.x / tiles.across, plane = band / tiles.down;
+    int64_t top = int64_t{band - plane * tiles.down} * TILE_HEIGHT;
+    int64_t left = int64_t{blockIdx.x - band * tiles.across} * TILE_WIDTH;
+    int2 rows = places_inside(down, top, lines), columns = places_inside(across, left, pitch);
+    const T *x = static_cast<const T *>(s.x.data) + (left - across.before) +
+                 (plane * down.input + top + warp - down.before) * across.input;
     bool finite = true;
 
-    for (int i = static_cast<int>(threadIdx.x); i < height * width; i += BLOCK) {
-        taps[i] = Sum(static_cast<const T *>(s.w.data)[i % height * width + i / height]);
-        finite &= isfinite(taps[i]);
-    }
     for (int column = lane; column < pitch; column += WARP) {
-        int64_t j = left + column - across.before;
+        int end = column >= columns.x && column < columns.y ? rows.y : 0;
+        const T *from = x + column;
+        Sum *to = tile + warp * pitch + column;
 
-#pragma unroll 9
-        for (int line = warp; line < lines; line += BLOCK / WARP) {
-            int64_t i = top + line - down.before;
-            bool inside = i >= 0 && i < down.input && j >= 0 && j < across.input;
-
-            tile[line * pitch + column] = inside ? Sum(x[i * across.input + j]) : Sum(0);
+#pragma unroll 4
+        for (int line = warp; line < lines; line += WARPS) {
+            fetch(to, from, line >= rows.x && line < end);
+            from += WARPS * across.input;
+            to += WARPS * pitch;
         }
     }
+    __pipeline_commit();
+    for (int i = static_cast<int>(threadIdx.x); i < height * width; i += BLOCK) {
+        taps[i] =
+            Sum(static_cast<const T *>(s.w.data)[slide_tap(&s, i % height * width + i / height)]);
+        finite &= isfinite(taps[i]);
+    }
+    __pipeline_wait_prior(0);
     /* The zeros round the image stand for nothing, and must not meet an infinite weight. */
     finite = __syncthreads_and(finite);
-
-    Sum sums[ROWS][COLUMNS] = {};
-
-    for (int column = 0; column < width; column++)
-        add_column(sums, tile + warp * ROWS * pitch + lane + column, pitch, taps + column * height,
-                   height);
     top += warp * ROWS;
     left += lane;
 
     int64_t corner = (plane * down.output + top) * across.output + left;
+    int rows_left = static_cast<int>(min(down.output - top, int64_t{ROWS}));
+    int columns_left = static_cast<int>(min(across.output - left, int64_t{TILE_WIDTH}));
+
+    Sum sums[ROWS][COLUMNS] = {};
+    T *y = static_cast<T *>(s.y.data) + corner;
 
     if (!finite) {
-        for (int i = 0; i < ROWS * COLUMNS; i++)
-            if (top + i / COLUMNS < down.output && left + i % COLUMNS * WARP < across.output)
-                write_by_formula(&s, corner + i / COLUMNS * across.output + i % COLUMNS * WARP);
+#pragma unroll 1
+        for (int r = 0; r < rows_left; r++)
+#pragma unroll 1
+            for (int c = 0; c < columns_left; c += WARP)
+                y[r * across.output + c] =
+                    T(sum_inside(tile, pitch, taps, {height, width}, {warp * ROWS + r, lane + c},
+                                 rows, columns));
         return;
     }
+    for (int column = 0; column < width; column++)
+        add_column(sums, tile + warp * ROWS * pitch + lane + column, pitch, taps + column * height,
+                   height);
 #pragma unroll
-    for (int i = 0; i < ROWS * COLUMNS; i++)
-        if (top + i / COLUMNS < down.output && left + i % COLUMNS * WARP < across.output)
-            static_cast<T *>(s.y.data)[corner + i / COLUMNS * across.output + i % COLUMNS * WARP] =
-                T(sums[i / COLUMNS][i % COLUMNS]);
+    for (int r = 0; r < ROWS; r++, y += across.output)
+#pragma unroll
+        for (int c = 0; c < COLUMNS; c++)
+            if (r < rows_left && c * WARP < columns_left)
+                y[c * WARP] = T(sums[r][c]);
 }
 
 } // namespace
@@ -123,22 +174,22 @@ bool kernel_takes_tiles(const slide *s)
 {
     return s->kind == SLIDE_WEIGHTED && !dtype_is_complex(s->y.dtype) && s->axis[0].kernel == 1 &&
            s->axis[1].output >= ROWS && s->axis[2].output >= WARP / 2 &&
-           shared_bytes(s) <= MOST_SHARED_BYTES;
+           shared_bytes(s) <= MOST_SHARED_BYTES &&
+           tensor_count(&s->y) / (ROWS * WARP / 2) <= INT32_MAX;
 }
 
 cudaError_t kernel_convolve_tiles(const launch *where, const slide *s)
 {
     int64_t rows = s->axis[1].output, columns = s->axis[2].output;
-    int64_t tiles = tensor_count(&s->y) / rows / columns * divide_up(rows, TILE_HEIGHT) *
-                    divide_up(columns, TILE_WIDTH);
+    tiling tiles = {static_cast<unsigned>(divide_up(rows, TILE_HEIGHT)),
+                    static_cast<unsigned>(divide_up(columns, TILE_WIDTH))};
+    auto blocks =
+        static_cast<unsigned>(tensor_count(&s->y) / rows / columns) * tiles.down * tiles.across;
 
     return dispatch(s->y.dtype, [&](auto tag) {
         using T = decltype(tag);
         if constexpr (is_real<T>)
-            for (int64_t first = 0; first < tiles; first += where->max_blocks)
-                convolve_tiles<T>
-                    <<<static_cast<unsigned>(min_i64(tiles - first, where->max_blocks)), BLOCK,
-                       shared_bytes(s), where->stream>>>(*s, first);
+            convolve_tiles<T><<<blocks, BLOCK, shared_bytes(s), where->stream>>>(*s, tiles);
         return cudaGetLastError();
     });
 }

@@ -42,6 +42,14 @@ struct strip {
     }
 };
 
+/* Good to 10 digits, and without the branches that make a warp run both of the library's ways. */
+__device__ double narrow_tanh(double x)
+{
+    double size = fabs(x), falling = exp(-2 * fmin(size, 20.0));
+
+    return size > 0x1p-17 ? copysign((1 - falling) / (1 + falling), x) : x;
+}
+
 /* A warp takes a strip of one line. */
 template <typename T, map_function FUNCTION>
 __global__ void map_lines(const __grid_constant__ map m, walk_axis line, int64_t strips)
@@ -61,7 +69,9 @@ __global__ void map_lines(const __grid_constant__ map m, walk_axis line, int64_t
         for (int j = 0; j < DEPTH<T>; j++)
             if (j * WARP < left)
                 static_cast<T *>(m.out.data)[at.of[0] + first + j * WARP] =
-                    T(map_value(FUNCTION, false, a[j], b[j], out[j]).re);
+                    T(FUNCTION == MAP_TANH && sizeof(T) < 8
+                          ? narrow_tanh(a[j].re)
+                          : map_value(FUNCTION, false, a[j], b[j], out[j]).re);
     }
 }
 

@@ -181,7 +181,8 @@ static enum status by_fft(struct ctx *ctx, const struct call *call,
 static enum status run_convolve(struct ctx *ctx, struct call *call)
 {
     bool flip = call->param[FLIP].integer;
-    struct slide slide = {SLIDE_WEIGHTED, call->in[X], call->in[W], .y = call->out[0]};
+    struct slide slide = {SLIDE_WEIGHTED, call->in[X], call->in[W], .y = call->out[0],
+                          .flips = flip};
     struct cleanup before = ctx->scratch;
 
     if (tensor_count(&slide.y) == 0)
@@ -210,9 +211,9 @@ static enum status run_convolve(struct ctx *ctx, struct call *call)
                               direct_work(call, slide.axis));
         TRY(ctx_rewind(ctx, before));
     }
-    if (flip)
-        slide.w = reversed(&slide.w);
-    TRY(ctx_clone(ctx, &slide.w, call->dtype, ORDER_C, !flip));
+    TRY(!flip && dtype_is_complex(call->dtype)
+            ? ctx_clone(ctx, &slide.w, call->dtype, ORDER_C, true)
+            : ctx_pack(ctx, &slide.w, call->dtype, ORDER_C));
     TRY(ctx_pack(ctx, &slide.x, call->dtype, ORDER_C));
     return window_slide(ctx, slide);
 }

@@ -85,6 +85,15 @@ def test_unary(server, rng, op, dtype):
         assert_rounded(server.call(op, x=sent(rng, x, dtype))["result"], wanted, dtype, scale)
 
 
+@pytest.mark.parametrize("dtype", REAL_TYPES)
+def test_tanh_over_its_whole_range(server, dtype):
+    sizes = np.r_[0, np.geomspace(1e-30, 6e4, 4000), np.inf, np.nan]
+    x = encode(np.r_[sizes, -sizes], dtype)
+    result = server.call("tanh", x=x)["result"]
+    assert_rounded(result, np.tanh(decode(x).astype(float)), dtype)
+    assert np.signbit(decode(result)[len(sizes)])
+
+
 def test_special_values_follow_numpy(server):
     for op, function in BINARY.items():
         got = server.result(op, a=SPECIAL[:, None], b=SPECIAL)

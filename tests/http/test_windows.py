@@ -97,6 +97,11 @@ def test_images_of_several_tiles(server, rng, dtype):
 def test_an_infinite_weight_does_not_meet_the_padding(server):
     got = server.result("convolve", x=np.ones((20, 20)), w=[[1, "Infinity"]])
     assert np.all(got == [1] + [np.inf] * 20)
+    x, w = np.arange(70.0 * 90).reshape(70, 90) + 1, np.array([[np.inf, 2, 3], [4, 5, 6]])
+    got = server.result("convolve", x=x, w=w)
+    wanted = scipy.signal.convolve2d(x, np.nan_to_num(w, posinf=0))
+    wanted[:70, :90] = np.inf
+    assert np.array_equal(got, wanted)
 
 
 def test_large_windows(server, rng):

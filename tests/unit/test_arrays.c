@@ -1,4 +1,5 @@
-/* Reductions, topk, windows and sparse products, at sizes on both sides of each kernel's splits. */
+/* Maps, reductions, topk, windows and sparse products, at sizes on both sides of each kernel's
+ * splits. */
 #include "ops/arrays.h"
 #include "tests/unit/rig.h"
 
@@ -73,32 +74,64 @@ BACKEND_TEST(fold_topk_leaves_out_only_what_comes_later)
     }
 }
 
+/* Two images of that size, with a kernel of 4 by 9. */
+static void check_convolve(struct ctx *ctx, enum dtype dtype, int method, int64_t rows,
+                           int64_t columns)
+{
+    struct array x = array_random(ctx, dtype, SHAPE(2, rows, columns)), y;
+    struct array w = array_random(ctx, dtype, SHAPE(4, 9));
+    int64_t height = rows + 3, width = columns + 8;
+    struct call call;
+
+    call_init(&call, &op_convolve);
+    rig_input(ctx, &call, 0, &x);
+    rig_input(ctx, &call, 1, &w);
+    rig_param(&call, "method")->integer = method;
+    OK(rig_run(ctx, &call, &y));
+    for (int64_t i = 0; i < 2 * height * width; i++) {
+        exact sum = 0;
+
+        for (int64_t tap = 0; tap < 36; tap++) {
+            int64_t row = i / width % height - tap / 9, column = i % width - tap % 9;
+
+            if (row >= 0 && row < rows && column >= 0 && column < columns)
+                sum +=
+                    (exact)w.at[tap] * x.at[(i / width / height * rows + row) * columns + column];
+        }
+        /* 9 is what the terms' magnitudes of a real sum come to, on average. */
+        REQUIRE(product_ratio(y.at[i], sum, 9, dtype) < PRODUCT_LIMIT, "%s, method %d",
+                dtype_names[dtype], method);
+    }
+    rig_reset(ctx);
+}
+
 BACKEND_TEST(convolve_by_either_method)
 {
-    for (enum dtype dtype = DTYPE_FLOAT32; dtype <= DTYPE_COMPLEX128; dtype++)
+    for (enum dtype dtype = DTYPE_FIRST_COMPUTING; dtype < DTYPE_COUNT; dtype++)
         for (int method = 1; method <= 2; method++) {
-            struct array x = array_random(ctx, dtype, SHAPE(2, 33, 7)), y;
-            struct array w = array_random(ctx, dtype, SHAPE(4, 9));
+            check_convolve(ctx, dtype, method, 33, 7);
+            check_convolve(ctx, dtype, method, 67, 121);
+        }
+}
+
+BACKEND_TEST(map_broadcasts_rows_and_columns)
+{
+    for (enum dtype dtype = DTYPE_FIRST_COMPUTING; dtype < DTYPE_COUNT; dtype++)
+        for (int i = 0; i < 2 * COUNT_OF(sizes); i++) {
+            int64_t rows = sizes[i / 2][0], n = sizes[i / 2][1];
+            struct array a = array_random(ctx, dtype, SHAPE(rows, n)), sums;
+            struct array b = array_random(ctx, dtype, SHAPE(i % 2 ? rows : 1, i % 2 ? 1 : n));
             struct call call;
 
-            call_init(&call, &op_convolve);
-            rig_input(ctx, &call, 0, &x);
-            rig_input(ctx, &call, 1, &w);
-            rig_param(&call, "method")->integer = method;
-            OK(rig_run(ctx, &call, &y));
-            for (int64_t i = 0; i < tensor_count(&y.layout); i++) {
-                exact sum = 0;
-
-                for (int64_t tap = 0; tap < 36; tap++) {
-                    int64_t row = i / 15 % 36 - tap / 9, column = i % 15 - tap % 9;
-
-                    if (row >= 0 && row < 33 && column >= 0 && column < 7)
-                        sum += (exact)w.at[tap] * x.at[(i / 15 / 36 * 33 + row) * 7 + column];
-                }
-                /* 9 is what the terms' magnitudes of a real sum come to, on average. */
-                REQUIRE(product_ratio(y.at[i], sum, 9, dtype) < PRODUCT_LIMIT, "%s, method %d",
-                        dtype_names[dtype], method);
-            }
+            call_init(&call, op_named("add"));
+            rig_input(ctx, &call, 0, &a);
+            rig_input(ctx, &call, 1, &b);
+            OK(rig_run(ctx, &call, &sums));
+            for (int64_t at = 0; at < rows * n; at++)
+                a.at[at] += b.at[i % 2 ? at / n : at % n];
+            array_round(&a);
+            for (int64_t at = 0; at < rows * n; at++)
+                REQUIRE(sums.at[at] == a.at[at], "%s, element %ld", dtype_names[dtype], (long)at);
             rig_reset(ctx);
         }
 }
