@@ -76,6 +76,12 @@ const struct reply_head *request_answer(struct request *request);
 /* The next bytes of the reply's body; less than `size` only at its end. */
 int64_t request_read_reply(struct request *request, char *buffer, int64_t size);
 
+/*
+ * For how long its connection should poll for another request once the reply is sent, which is 0
+ * unless this one ran alone on a GPU. It is never longer than this one took.
+ */
+double request_poll_seconds(const struct request *request);
+
 /* `ending` is STATUS_OK if the whole reply was sent, and otherwise why not. `log` may be NULL. */
 void request_end(struct request *request, enum status ending,
                  void (*log)(const struct request_record *record));

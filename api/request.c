@@ -6,12 +6,16 @@
 #include "core/util.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 
 /* How long a refused body may go on arriving, so that its sender gets to read why. */
 #define DISCARD_SECONDS 10.0
+
+/* Time for a client nearby to wake up and send its next request. */
+#define MOST_POLL_SECONDS 1e-3
 
 void api_init(struct api *api, int64_t max_body, double timeout)
 {
@@ -214,6 +218,15 @@ const struct reply_head *request_answer(struct request *request)
 int64_t request_read_reply(struct request *request, char *buffer, int64_t size)
 {
     return reply_read(&request->reply, buffer, size);
+}
+
+double request_poll_seconds(const struct request *request)
+{
+    const struct api *api = request->api;
+
+    if (!request->ran || !api->engine->queue.polls || api->in_flight > 1)
+        return 0;
+    return fmin(MOST_POLL_SECONDS, request->answered - request->started);
 }
 
 void request_end(struct request *request, enum status ending,

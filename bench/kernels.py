@@ -100,15 +100,13 @@ def measure_bandwidth(run: Run) -> None:
     by_number = judge("multiply by a number", "multiply", 2, a=ref("x"), b=3)
     checks.require((by_number == x * 3).all(), "multiply")
     run.server.call("abs", x=ref("w"), store="w")
-    for op, name, wanted in [
-        ("exp", "x", lambda: library.exp(wide)),
-        ("tanh", "x", lambda: library.tanh(wide)),
-        ("sigmoid", "x", lambda: 1 / (1 + library.exp(-wide))),
-        ("log", "w", lambda: library.log(abs(run.peer.wide(z)))),
-    ]:
-        checks.rounded(judge(op, op, 2, x=ref(name)), wanted(), op)
+    positive = abs(run.peer.wide(z))
+    checks.rounded(judge("exp", "exp", 2, **one), library.exp(wide), "exp")
+    checks.rounded(judge("tanh", "tanh", 2, **one), library.tanh(wide), "tanh")
+    checks.rounded(judge("sigmoid", "sigmoid", 2, **one), 1 / (1 + library.exp(-wide)), "sigmoid")
+    checks.rounded(judge("log", "log", 2, x=ref("w")), library.log(positive), "log")
     power = judge("pow with the exponent 1.5", "pow", 2, a=ref("w"), b=1.5)
-    checks.rounded(power, abs(run.peer.wide(z)) ** 1.5, "pow")
+    checks.rounded(power, positive**1.5, "pow")
     for axis, what in [((0, 1), "all"), ((0,), "each column"), ((1,), "each row")]:
         got = judge(f"sum of {what}", "sum", 1, axis=axis, **one)
         checks.sums(got, wide.sum(axis), abs(wide).sum(axis), "sum")

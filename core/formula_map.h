@@ -86,11 +86,6 @@ FORMULA double unit_scale(double size)
     return size > 0 ? ldexp(1.0, -ilogb(fmax(0x1p-1000, fmin(size, 0x1p1000)))) : 1;
 }
 
-FORMULA bool map_is_unary(enum map_function function)
-{
-    return function >= MAP_NEGATIVE && function <= MAP_UNIT_SCALE;
-}
-
 /* Only the updates read `out`, which is the output's present element. */
 FORMULA struct scalar map_value(enum map_function function, bool is_complex, struct scalar a,
                                 struct scalar b, struct scalar out)
@@ -155,7 +150,7 @@ FORMULA struct scalar map_value(enum map_function function, bool is_complex, str
 FORMULA void map_element(const struct map *map, struct offsets at)
 {
     struct scalar a = element_load(&map->a, at.of[1]);
-    struct scalar b = map_is_unary(map->function) ? a : element_load(&map->b, at.of[2]);
+    struct scalar b = MAP_IS_UNARY(map->function) ? a : element_load(&map->b, at.of[2]);
     struct scalar out = map->function < MAP_FIRST_UPDATE ? a : element_load(&map->out, at.of[0]);
 
     element_store(&map->out, at.of[0], map_value(map->function, map->is_complex, a, b, out));

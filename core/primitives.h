@@ -130,6 +130,8 @@ enum map_function {
     MAP_FIRST_UPDATE = MAP_ADD_PRODUCT
 };
 
+#define MAP_IS_UNARY(function) ((function) >= MAP_NEGATIVE && (function) <= MAP_UNIT_SCALE)
+
 /* out = function(a, b) along a walk of the three, in that order. Types may differ. */
 struct map {
     enum map_function function;
@@ -167,7 +169,8 @@ struct fold {
     struct walk kept, folded; /* the second may be empty */
 };
 
-/* The first k of each row of x [rows, n] in sorted order; all are packed and row-major. */
+/* The first k of each row of x [rows, n] in sorted order, for a real computing type; all are packed
+ * and row-major. */
 struct topk {
     struct tensor x, values, indices;
     bool largest;

@@ -1,14 +1,11 @@
 #include "engine/execute.h"
 
 #include "core/util.h"
+#include "engine/in_place.h"
 #include "engine/residence.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-
-/* A job within these is quicker done across the bus than copied to the device and back. */
-#define SMALL_BYTES (64 * KIB)
-#define SMALL_WORK 1e6
 
 /* What a context's `owner` points to while it runs a job. */
 struct run {
@@ -16,8 +13,8 @@ struct run {
     struct job *job;
     int64_t host_scratch; /* charged to the job until the scratch is released */
     enum seal seal;       /* of the input that it may overwrite */
-    struct rope staged;   /* the inputs of a small job that runs where they lie */
-    double staged_at;     /* when such a job began; otherwise 0 */
+    struct rope gathered; /* the inputs of a job that runs in host memory */
+    double began; /* when such a job did, which the device's marks would slow down; otherwise 0 */
 };
 
 static enum status take_block(struct run *run, int64_t bytes, struct block **block)
@@ -231,88 +228,19 @@ static enum status keep_outputs(struct run *run)
     return STATUS_OK;
 }
 
-static int64_t staged_size(const struct tensor *t)
-{
-    return pool_round(tensor_bytes(t));
-}
-
-static bool is_addressable(const struct run *run, const struct rope *rope)
-{
-    return rope->first && (!run->site.ctx->backend->pinned_memory ||
-                           rope->first->pool == &run->job->account.host->pinned);
-}
-
-/* Whether the job is one small step from the request to the reply; and if so, its inputs' room. */
-static bool is_small(const struct run *run, int64_t *bytes)
-{
-    const struct job *job = run->job;
-    const struct rope *result = job->outputs->bytes;
-
-    if (job->step_count != 1 || !job->steps->call.op->passes_once ||
-        job->steps->call.work > SMALL_WORK || job->output_count != 1 ||
-        job->outputs->slot != job->steps->first_out || !result || !is_addressable(run, result) ||
-        job_reorders_an_output(job))
-        return false;
-    *bytes = 0;
-    for (int i = 0; i < job->steps->first_out; i++) {
-        if (!job->slots[i].source || job->slots[i].tensor.sparse)
-            return false;
-        *bytes += staged_size(&job->slots[i].tensor);
-    }
-    return *bytes + result->size <= SMALL_BYTES;
-}
-
-/* Gathers a small job's inputs in host memory that the device can address, and tells if it did. */
-static bool stage(struct run *run)
-{
-    struct job *job = run->job;
-    int64_t bytes;
-
-    if (!is_small(run, &bytes) || rope_extend(&run->staged, bytes) != STATUS_OK ||
-        !is_addressable(run, &run->staged))
-        return false;
-
-    char *next = run->staged.first->data;
-
-    for (struct slot *slot = job->slots; slot < job->slots + job->steps->first_out; slot++) {
-        struct rope_reader reader =
-            rope_range(slot->source, slot->offset, tensor_bytes(&slot->tensor));
-
-        slot->tensor.data = next;
-        next += staged_size(&slot->tensor);
-        run->site.device->bytes_to_device +=
-            rope_read(&reader, slot->tensor.data, tensor_bytes(&slot->tensor));
-    }
-    return true;
-}
-
-/* The host's clock times it, since the device's marks would take longer than the step does. */
-static enum status run_staged(struct run *run)
-{
-    struct ctx *ctx = run->site.ctx;
-    struct job *job = run->job;
-    struct step *step = job->steps;
-
-    for (int i = 0; i < MAX_INPUTS; i++)
-        if (step->in[i] != NO_SLOT)
-            step->call.in[i] = job->slots[step->in[i]].tensor;
-    step->call.out[0].data = job->outputs->bytes->first->data;
-    run->site.device->bytes_to_host += job->outputs->bytes->size;
-    run->staged_at = clock_now();
-    return error_in_step(0, call_run(ctx, &step->call));
-}
-
 static enum status run_program(struct run *run)
 {
     struct ctx *ctx = run->site.ctx;
     struct job *job = run->job;
 
     job->notes = (struct notes){0};
-    run->staged_at = 0;
+    run->began = 0;
     TRY(ctx->backend->begin(ctx, job->high_priority));
     TRY(job_check(job));
-    if (stage(run))
-        return run_staged(run);
+    if (in_place_suits(job) && in_place_gather(job, ctx->backend, &run->gathered)) {
+        run->began = clock_now();
+        return in_place_run(job, ctx, run->site.device);
+    }
     TRY(ctx->backend->mark(ctx, MARK_START));
     TRY(upload_inputs(run));
     TRY(ctx->backend->mark(ctx, MARK_UPLOADED));
@@ -346,7 +274,7 @@ static enum status attempt(struct run *run, bool alone, bool *lost)
     if (status == STATUS_OK && idle == STATUS_OK)
         status = keep_outputs(run);
     release_scratch(run);
-    rope_release(&run->staged);
+    rope_release(&run->gathered);
     for (int i = 0; i < run->job->slot_count; i++)
         vacate(&run->job->slots[i]);
     pthread_rwlock_unlock(gate);
@@ -365,7 +293,7 @@ enum status execute(struct ctx *ctx, struct device *device, struct values *value
     struct run run = {{ctx, device, values, &job->account},
                       job,
                       .seal = SEAL_REFUSED,
-                      .staged.account = &job->account};
+                      .gathered.account = &job->account};
 
     ctx->lender = &lender;
     ctx->owner = &run;
@@ -391,10 +319,9 @@ enum status execute(struct ctx *ctx, struct device *device, struct values *value
                       pool_usage(&device->memory).limit, device->id, full.detail);
         return full.has_step ? error_in_step(full.step, status) : status;
     }
-    if (run.staged_at)
-        job->seconds_to[MARK_COMPUTED] = clock_now() - run.staged_at;
-    for (int mark = MARK_UPLOADED; mark < MARK_COUNT && status == STATUS_OK && !run.staged_at;
-         mark++)
+    if (run.began)
+        job->seconds_to[MARK_COMPUTED] = clock_now() - run.began;
+    for (int mark = MARK_UPLOADED; mark < MARK_COUNT && status == STATUS_OK && !run.began; mark++)
         job->seconds_to[mark] = ctx->backend->seconds_to(ctx, mark);
     return status;
 }

@@ -2,6 +2,7 @@
 
 #include "core/util.h"
 #include "engine/execute.h"
+#include "engine/in_place.h"
 
 #include <math.h>
 #include <sched.h>
@@ -12,11 +13,15 @@
 #define WATCH_SECONDS 0.1
 
 /*
- * Waking a thread costs more than a small job does. So while the server is otherwise quiet, a
- * request polls for its result, and a context for its next job, before they go to sleep.
+ * Waking a thread that has slept for long takes up to half a millisecond. So while the server is
+ * otherwise quiet, a request polls for its result, and a context for its next job, before they
+ * sleep.
  */
-#define REQUEST_POLL_SECONDS 3e-3
-#define CONTEXT_POLL_SECONDS 500e-6
+#define REQUEST_POLL_SECONDS 30e-3
+#define CONTEXT_POLL_SECONDS 2e-3
+
+/* A request that runs its own job cannot give up on it, so its deadline must be this far off. */
+#define AMPLE_SECONDS 1.0
 
 /*
  * From here to find_work, and take_idle and submit, need the queue's lock. Threads are woken after
@@ -308,7 +313,11 @@ enum status queue_run(struct queue *queue, struct job *job, struct watch watch)
     bool alone = context && queue->busy[job->device] == 1;
 
     pthread_mutex_unlock(&queue->lock);
-    if (context)
+    /* On an idle device, handing over a small job would take as long as doing it. */
+    bool runs_here =
+        alone && queue->polls && in_place_suits(job) && job->deadline - clock_now() > AMPLE_SECONDS;
+
+    if (context && (!runs_here || run_job(queue, context, job)))
         sem_post(&context->wake);
     if (status == STATUS_OK &&
         !(alone && poll_briefly(queue, &queue->request_is_polling, &done,

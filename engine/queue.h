@@ -1,6 +1,7 @@
 /*
  * The pool of contexts and the queue in front of it. Each context has a thread, which warms it up
- * and then runs one job at a time. Safe on any thread between queue_start and queue_stop.
+ * and then runs one job at a time; a request may borrow an idle context for a small job. Safe on
+ * any thread between queue_start and queue_stop.
  */
 #pragma once
 

@@ -2,10 +2,13 @@
 #include "core/util.h"
 #include "gpu/internal.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
-/* Waking from sleep costs more than a small job does, so a wait begins by polling. */
-#define SPIN_SECONDS 3e-3
+/* Waking from sleep takes up to half a millisecond, so a wait begins by polling: first without a
+ * break, and then giving way to any thread that wants the core. */
+#define SPIN_SECONDS 100e-6
+#define POLL_SECONDS 30e-3
 
 static enum status open_streams(struct gpu_context *gpu)
 {
@@ -116,12 +119,13 @@ enum status gpu_begin(struct ctx *ctx, bool high_priority)
 enum status gpu_sync(struct ctx *ctx)
 {
     struct gpu_context *gpu = gpu_of(ctx);
-    double until = clock_now() + SPIN_SECONDS;
+    double began = clock_now(), waited;
     cudaError_t error;
 
-    do
-        error = cudaStreamQuery(gpu->launch.stream);
-    while (error == cudaErrorNotReady && clock_now() < until);
+    while ((error = cudaStreamQuery(gpu->launch.stream)) == cudaErrorNotReady &&
+           (waited = clock_now() - began) < POLL_SECONDS)
+        if (waited > SPIN_SECONDS)
+            sched_yield();
     if (error == cudaErrorNotReady) {
         error = cudaEventRecord(gpu->idle, gpu->launch.stream);
         if (error == cudaSuccess)

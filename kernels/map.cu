@@ -10,7 +10,7 @@ namespace
 
 /* Loads that each thread has in flight, which is what reaches the memory's bandwidth. */
 template <typename T>
-constexpr int DEPTH = sizeof(T) == 2 ? 16 : 8;
+constexpr int DEPTH = sizeof(T) == 8 ? 8 : 16;
 
 constexpr int64_t SHORTEST_LINE = 2 * WARP;
 
@@ -45,9 +45,9 @@ struct strip {
 /* Good to 10 digits, and without the branches that make a warp run both of the library's ways. */
 __device__ double narrow_tanh(double x)
 {
-    double size = fabs(x), falling = exp(-2 * fmin(size, 20.0));
+    double size = fabs(x), falling = exp(-2 * size), ratio = (1 - falling) / (1 + falling);
 
-    return size > 0x1p-17 ? copysign((1 - falling) / (1 + falling), x) : x;
+    return copysign(size > 0x1p-17 ? ratio : size, x);
 }
 
 /* A warp takes a strip of one line. */
@@ -61,8 +61,8 @@ __global__ void map_lines(const __grid_constant__ map m, walk_axis line, int64_t
         int64_t first = (i - index * strips) * WIDTH + threadIdx.x % WARP;
         int left = static_cast<int>(min(line.length - first, WIDTH));
         offsets at = walk_offsets(&m.walk, index);
-        strip<T> a(&m.a, at.of[1], line.stride[1], first, left);
-        strip<T> b(&m.b, at.of[2], line.stride[2] && !map_is_unary(FUNCTION), first, left);
+        strip<T> a(&m.a, at.of[1], line.stride[1] || MAP_IS_UNARY(FUNCTION), first, left);
+        strip<T> b(&m.b, at.of[2], line.stride[2] && !MAP_IS_UNARY(FUNCTION), first, left);
         strip<T> out(&m.out, at.of[0], true, first, FUNCTION >= MAP_FIRST_UPDATE ? left : 0);
 
 #pragma unroll
@@ -80,7 +80,8 @@ bool has_lines(const map *m)
     const tensor *operands[] = {&m->out, &m->a, &m->b};
     int last = m->walk.rank - 1;
 
-    if (last < 0 || m->walk.shape[last] < SHORTEST_LINE || !dtype_is_computing(m->out.dtype))
+    if (last < 0 || (MAP_IS_UNARY(m->function) && m->walk.stride[1][last] == 0) ||
+        m->walk.shape[last] < SHORTEST_LINE || !dtype_is_computing(m->out.dtype))
         return false;
     for (int i = 0; i < WALK_OPERANDS; i++) {
         int64_t stride = m->walk.stride[i][last];

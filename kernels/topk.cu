@@ -24,6 +24,7 @@ struct candidates {
 };
 
 /* A warp takes a group of candidates, and picks its best k times over. */
+template <typename T>
 __global__ void select_best(const __grid_constant__ topk t, candidates from, candidates to)
 {
     int64_t n = t.x.shape[1], k = t.values.shape[1], groups = (from.count + GROUP - 1) / GROUP;
@@ -36,12 +37,20 @@ __global__ void select_best(const __grid_constant__ topk t, candidates from, can
         };
         unsigned long long keys[PER_LANE];
 
+        /* Without a branch between them, the loads are all in flight at once. */
+        int last = static_cast<int>(min(from.count - start, int64_t{GROUP})) - 1;
+        int64_t indices[PER_LANE];
+
 #pragma unroll
         for (int j = 0; j < PER_LANE; j++)
-            keys[j] =
-                start + j * WARP + lane < from.count
-                    ? key_of(element_load(&t.x, row * n + index_at(j * WARP + lane)).re, t.largest)
-                    : 0;
+            indices[j] = index_at(min(j * WARP + lane, last));
+#pragma unroll
+        for (int j = 0; j < PER_LANE; j++) {
+            auto key = key_of(to_double(static_cast<const T *>(t.x.data)[row * n + indices[j]]),
+                              t.largest);
+
+            keys[j] = j * WARP + lane <= last ? key : 0;
+        }
         for (int64_t rank = 0; rank < min(k, from.count - start); rank++) {
             unsigned long long best = 0;
             int place = 0;
@@ -124,13 +133,18 @@ cudaError_t by_selection(const launch *where, const topk *t, int64_t *const halv
 {
     int64_t k = t->values.shape[1];
     candidates from = {t->x.shape[1], nullptr};
+    auto select = select_best<double>;
+
+    dispatch(t->x.dtype, [&](auto tag) {
+        if constexpr (is_real<decltype(tag)>)
+            select = select_best<decltype(tag)>;
+    });
 
     for (int round = 0;; round++) {
         int64_t groups = divide_up(from.count, GROUP), whole = groups - 1;
         candidates to = {whole * k + min_i64(k, from.count - whole * GROUP),
                          whole ? halves[round % 2] : static_cast<int64_t *>(t->indices.data)};
-        cudaError_t error =
-            launch_over(where, t->x.shape[0] * groups * WARP, select_best, *t, from, to);
+        cudaError_t error = launch_over(where, t->x.shape[0] * groups * WARP, select, *t, from, to);
 
         if (error != cudaSuccess || !whole)
             return error;

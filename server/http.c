@@ -7,6 +7,7 @@
 #include <math.h>
 #include <netdb.h>
 #include <poll.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -20,6 +21,9 @@
 /* How long a client that was refused early may go on sending, in all and without a pause. */
 #define LINGER_SECONDS 10.0
 #define LINGER_PAUSE_MS 500
+
+/* After a quicker request the client is still awake, and this thread hardly sleeps. */
+#define LEAST_POLL_SECONDS 200e-6
 
 /* One request on a connection. */
 struct exchange {
@@ -158,6 +162,15 @@ static void linger(int socket)
         continue;
 }
 
+/* Spares a client that sends one request after another the time that this thread takes to wake. */
+static void await_next_request(int socket, double seconds)
+{
+    struct pollfd watched = {.fd = socket, .events = POLLIN};
+
+    for (double until = clock_now() + seconds; clock_now() < until && poll(&watched, 1, 0) == 0;)
+        sched_yield();
+}
+
 static void on_completed(void *unused, struct MHD_Connection *connection, void **state,
                          enum MHD_RequestTerminationCode how)
 {
@@ -169,7 +182,11 @@ static void on_completed(void *unused, struct MHD_Connection *connection, void *
     (void)unused;
     if (!exchange)
         return;
+    double poll_seconds = request_poll_seconds(exchange->request);
+
     request_end(exchange->request, ending, log_request);
+    if (poll_seconds >= LEAST_POLL_SECONDS && ending == STATUS_OK)
+        await_next_request(socket_of(connection), poll_seconds);
     if (exchange->refused_body && ending == STATUS_OK)
         linger(socket_of(connection));
     free(exchange);

@@ -78,7 +78,7 @@ def test_binary(server, rng, op, dtype):
 @pytest.mark.judges(*UNARY)
 @each_op_and_type(UNARY)
 def test_unary(server, rng, op, dtype):
-    for shape in [(), (33, 31), (0,)]:
+    for shape in [(), (33, 31), (3, 1111), (0,)]:
         x = random(rng, dtype, *shape)
         wanted = UNARY[op](x)
         scale = abs(wanted) * (1 + abs(wanted)) if op == "sigmoid" else None

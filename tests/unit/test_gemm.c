@@ -123,6 +123,14 @@ BACKEND_TEST(gemm_at_every_size_and_type)
     }
 }
 
+BACKEND_TEST(gemm_of_small_real_matrices)
+{
+    for (int i = 0; i < 100; i++)
+        check_product(ctx,
+                      (struct product){i % 2 ? DTYPE_FLOAT32 : DTYPE_FLOAT64, 1 + random_below(64),
+                                       1 + random_below(64), .k = 1 + random_below(64)});
+}
+
 BACKEND_TEST(gemm_broadcasts_batches)
 {
     static const int64_t batches[][2][3] = {{{2, 3, 4}, {2, 3, 4}}, {{1, 1, 5}, {1, 1, 1}},

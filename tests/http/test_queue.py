@@ -1,0 +1,41 @@
+"""Handing jobs between threads, while their requests give up at any moment."""
+
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from tests.http.checks import assert_nothing_left
+from tests.service import Server, decode, to_json
+
+
+def test_every_request_gets_its_own_answer_or_its_deadline(backend):
+    def client(seed):
+        rng, answered = np.random.default_rng(seed), 0
+        for _ in range(60):
+            a = rng.integers(-9, 9, (rng.choice([2, 32, 200]),) * 2).astype("float32")
+            hurried = rng.random() < 0.4
+            reply = server.post(
+                "gemm", a=a, b=a, timeout_ms=int(rng.integers(1, 4)) if hurried else None
+            )
+            if reply.status != 504 or not hurried:
+                assert np.array_equal(decode(reply.success()["result"]), a @ a)
+                answered += 1
+        return answered
+
+    with Server("--backend", backend, "--contexts", "2") as server:
+        for clients in (1, 2, 8):
+            with ThreadPoolExecutor(clients) as threads:
+                assert min(threads.map(client, range(clients))) > 20
+        assert_nothing_left(server)
+
+
+def test_requests_sent_without_waiting_are_answered_in_order(server):
+    bodies = [to_json({"a": [[n]], "b": [[n]]}) for n in range(50)]
+    head = b"POST /v1/gemm HTTP/1.1\r\nHost: test\r\nContent-Length: %d\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", server.port), 30) as sock:
+        sock.sendall(b"".join(head % len(body) + body for body in bodies))
+        replies = (json.loads(line) for line in sock.makefile("rb") if line.startswith(b"{"))
+        for n in range(50):
+            assert next(replies)["result"]["data"] == [[n * n]]
