@@ -61,6 +61,15 @@ struct any_share {
     }
 };
 
+/* Up to DEPTH elements, `jump` apart. Those past the `left` that there are become `filler`. */
+template <typename T>
+__device__ void load_some(T (&to)[DEPTH], const T *&from, int64_t jump, int left, T filler)
+{
+#pragma unroll
+    for (int j = 0; j < DEPTH; j++, from += jump)
+        to[j] = j < left ? *from : filler;
+}
+
 /* This takes one kind, along one axis of a real type. */
 template <typename T, fold_kind KIND>
 struct real_share {
@@ -69,37 +78,62 @@ struct real_share {
         return KIND;
     }
 
-    static __device__ partial run(const fold &f, offsets base, int64_t i, int64_t step, partial all)
+    static __device__ partial add(const T *x, const T *y, longlong2 jump, int count)
     {
-        const T *x = static_cast<const T *>(f.x.data) + base.of[0];
-        const T *y = KIND == FOLD_DOT ? static_cast<const T *>(f.y.data) + base.of[1] : nullptr;
-        int direction = fold_direction(KIND);
-        partial run = direction ? all : fold_nothing(KIND);
+        partial run = fold_nothing(KIND);
 
-        for (int taken = 0; taken < RUN && i < f.folded.count; taken += DEPTH, i += DEPTH * step) {
-            T xs[DEPTH] = {}, ys[DEPTH] = {};
-            bool whole = i + (DEPTH - 1) * step < f.folded.count;
+        for (int left = count; left > 0; left -= DEPTH) {
+            T xs[DEPTH], ys[DEPTH] = {};
 
+            load_some(xs, x, jump.x, left, T(0));
+            if constexpr (KIND == FOLD_DOT)
+                load_some(ys, y, jump.y, left, T(0));
 #pragma unroll
             for (int j = 0; j < DEPTH; j++)
-                if (whole || i + j * step < f.folded.count) {
-                    xs[j] = x[(i + j * step) * f.folded.stride[0][0]];
-                    if constexpr (KIND == FOLD_DOT)
-                        ys[j] = y[(i + j * step) * f.folded.stride[1][0]];
-                }
+                run = fold_merge(
+                    KIND, run, fold_term(KIND, 0, {to_double(xs[j]), 0}, {to_double(ys[j]), 0}, 0));
+        }
+        return run;
+    }
+
+    /* Finds the first NaN, or else the first of the best, without a branch for each element. */
+    static __device__ partial search(const T *x, int64_t jump, int count, int64_t first,
+                                     int64_t step)
+    {
+        using Value = std::conditional_t<is_half<T>, float, T>;
+        constexpr Value WORST = KIND == FOLD_MAX ? -INFINITY : INFINITY;
+        Value best = WORST;
+        int place = 0;
+
+        for (int taken = 0; taken < count; taken += DEPTH) {
+            T xs[DEPTH];
+
+            load_some(xs, x, jump, count - taken, T(WORST));
 #pragma unroll
             for (int j = 0; j < DEPTH; j++) {
-                double value = to_double(xs[j]);
-                /* Zeros add nothing to a sum, and in a search most elements are beaten at once. */
-                bool beaten = direction > 0 ? value < run.value.re : value > run.value.re;
+                auto value = Value(xs[j]);
+                bool wins = !(KIND == FOLD_MAX ? value <= best : value >= best) && !isnan(best);
 
-                if (!direction || (!beaten && (whole || i + j * step < f.folded.count)))
-                    run = fold_merge(
-                        KIND, run,
-                        fold_term(KIND, 0, {value, 0}, {to_double(ys[j]), 0}, i + j * step));
+                best = wins ? value : best;
+                place = wins ? taken + j : place;
             }
         }
-        return direction ? run : fold_merge(KIND, all, run);
+        return fold_term(KIND, 0, {best, 0}, {0, 0}, first + place * step);
+    }
+
+    static __device__ partial run(const fold &f, offsets base, int64_t i, int64_t step, partial all)
+    {
+        longlong2 stride = {f.folded.stride[0][0], f.folded.stride[1][0]};
+        const T *x = static_cast<const T *>(f.x.data) + base.of[0] + i * stride.x;
+        const T *y = KIND == FOLD_DOT ? static_cast<const T *>(f.y.data) + base.of[1] + i * stride.y
+                                      : nullptr;
+        int64_t rest = f.folded.count - i;
+        int count = rest > (RUN - 1) * step ? RUN : static_cast<int>((rest + step - 1) / step);
+
+        if constexpr (KIND == FOLD_MAX || KIND == FOLD_MIN)
+            return fold_merge(KIND, all, search(x, step * stride.x, count, i, step));
+        else
+            return fold_merge(KIND, all, add(x, y, {step * stride.x, step * stride.y}, count));
     }
 };
 

@@ -2,6 +2,7 @@
 #include "kernels/formula.cuh"
 
 #include "core/formula_map.h"
+#include "kernels/narrow.cuh"
 
 #include <utility>
 
@@ -42,12 +43,17 @@ struct strip {
     }
 };
 
-/* Good to 10 digits, and without the branches that make a warp run both of the library's ways. */
-__device__ double narrow_tanh(double x)
+template <typename T, map_function FUNCTION>
+__device__ double value_at(const strip<T> &a, const strip<T> &b, const strip<T> &out, int j)
 {
-    double size = fabs(x), falling = exp(-2 * size), ratio = (1 - falling) / (1 + falling);
-
-    return copysign(size > 0x1p-17 ? ratio : size, x);
+    if constexpr (sizeof(T) < 8 && FUNCTION == MAP_TANH)
+        return narrow_tanh(a.values[j]);
+    else if constexpr (sizeof(T) < 8 && FUNCTION == MAP_SIGMOID)
+        return narrow_sigmoid(a.values[j]);
+    else if constexpr (sizeof(T) < 8 && FUNCTION == MAP_LOG)
+        return narrow_log(a.values[j]);
+    else
+        return map_value(FUNCTION, false, a[j], b[j], out[j]).re;
 }
 
 /* A warp takes a strip of one line. */
@@ -69,9 +75,7 @@ __global__ void map_lines(const __grid_constant__ map m, walk_axis line, int64_t
         for (int j = 0; j < DEPTH<T>; j++)
             if (j * WARP < left)
                 static_cast<T *>(m.out.data)[at.of[0] + first + j * WARP] =
-                    T(FUNCTION == MAP_TANH && sizeof(T) < 8
-                          ? narrow_tanh(a[j].re)
-                          : map_value(FUNCTION, false, a[j], b[j], out[j]).re);
+                    T(value_at<T, FUNCTION>(a, b, out, j));
     }
 }
 

@@ -86,12 +86,27 @@ def test_unary(server, rng, op, dtype):
 
 
 @pytest.mark.parametrize("dtype", REAL_TYPES)
-def test_tanh_over_its_whole_range(server, dtype):
-    sizes = np.r_[0, np.geomspace(1e-30, 6e4, 4000), np.inf, np.nan]
+@pytest.mark.parametrize("op", ["tanh", "sigmoid", "log"])
+def test_over_the_whole_range(server, op, dtype):
+    sizes = np.r_[0, np.geomspace(1e-45, 3e38, 4000), np.linspace(0, 130, 4000), np.inf, np.nan]
     x = encode(np.r_[sizes, -sizes], dtype)
-    result = server.call("tanh", x=x)["result"]
-    assert_rounded(result, np.tanh(decode(x).astype(float)), dtype)
-    assert np.signbit(decode(result)[len(sizes)])
+    result = server.call(op, x=x)["result"]
+    assert_rounded(result, UNARY[op](decode(x).astype(float)), dtype)
+    assert op != "tanh" or np.signbit(decode(result)[len(sizes)])
+
+
+@pytest.mark.parametrize("dtype", REAL_TYPES)
+def test_searches_among_ties_infinities_and_nans(server, rng, dtype):
+    for length in [1, 9, 65, 700, 40000]:
+        x = rng.integers(-3, 4, (6, length)).astype(float)
+        x[1], x[2] = -np.inf, np.inf
+        x[3, rng.integers(length, size=3)] = np.nan
+        x[4, -1], x[5, -1] = 9, -9
+        for op in REDUCTIONS[2:]:
+            wanted = getattr(np, op)(x, 1)
+            for order in "CF":
+                got = server.result(op, x=encode(x, dtype, order), axis=1)
+                assert np.array_equal(got, wanted, equal_nan=True), (op, length, order)
 
 
 def test_special_values_follow_numpy(server):
