@@ -11,6 +11,7 @@
 struct run {
     struct site site;
     struct job *job;
+    bool quick;
     int64_t host_scratch; /* charged to the job until the scratch is released */
     enum seal seal;       /* of the input that it may overwrite */
     struct rope gathered; /* the inputs of a job that runs in host memory */
@@ -20,6 +21,8 @@ struct run {
 static enum status take_block(struct run *run, int64_t bytes, struct block **block)
 {
     *block = NULL;
+    if (run->quick)
+        return STATUS_DEVICE_FULL;
     TRY(residence_take(&run->site, bytes, block));
     /* All ones is NaN, so reading what nobody wrote shows in the result. */
     if (POISON_MEMORY)
@@ -265,8 +268,10 @@ static enum status attempt(struct run *run, bool alone, bool *lost)
 
     if (alone)
         pthread_rwlock_wrlock(gate);
-    else
+    else if (!run->quick)
         pthread_rwlock_rdlock(gate);
+    else if (pthread_rwlock_tryrdlock(gate) != 0)
+        return STATUS_DEVICE_FULL;
 
     enum status status = run_program(run);
     enum status idle = run->site.ctx->backend->sync(run->site.ctx);
@@ -288,24 +293,28 @@ static bool lacks_room(enum status status)
 }
 
 enum status execute(struct ctx *ctx, struct device *device, struct values *values, struct job *job,
-                    bool *lost)
+                    bool quick, bool *lost)
 {
     struct run run = {{ctx, device, values, &job->account},
                       job,
+                      quick,
                       .seal = SEAL_REFUSED,
                       .gathered.account = &job->account};
 
     ctx->lender = &lender;
     ctx->owner = &run;
+    *lost = false;
 
     enum status status = attempt(&run, false, lost);
 
     /* Waiting for memory while holding some could deadlock, so the job starts over instead. */
-    if (lacks_room(status)) {
+    if (lacks_room(status) && !quick) {
         pool_trim(&device->memory, 0);
         status = attempt(&run, true, lost);
     }
     ctx->owner = NULL;
+    if (lacks_room(status) && quick)
+        return STATUS_DEVICE_FULL;
     if (lacks_room(status) && run.seal == SEAL_IN_USE)
         return FAIL(STATUS_OVERLOADED,
                     "other requests are reading the tensor, and there is no room to write "

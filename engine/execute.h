@@ -8,9 +8,13 @@
 #include "engine/device.h"
 #include "engine/job.h"
 
-/* `lost` is set if the device can do no more work in this process. */
+/*
+ * `lost` is set if the device can do no more work in this process. If it must be `quick`, a job
+ * that needs the device's memory or gate, either of which may take long to get, is left to be run
+ * again: only then is the status STATUS_DEVICE_FULL.
+ */
 enum status execute(struct ctx *ctx, struct device *device, struct values *values, struct job *job,
-                    bool *lost);
+                    bool quick, bool *lost);
 
 /* Runs each operation once at an ordinary size, so that no request pays for loading its code. */
 enum status execute_warm_up(struct ctx *ctx, struct device *device, struct values *values);

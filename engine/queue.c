@@ -98,12 +98,16 @@ static struct job *find_work(struct queue *queue, struct context *context)
     return job;
 }
 
-/* Runs a job, and gives the next if one was waiting. */
-static struct job *run_job(struct queue *queue, struct context *context, struct job *job)
+/* Runs a job, and gives the context's next, if any: the same one if it could not be `quick`. */
+static struct job *run_job(struct queue *queue, struct context *context, struct job *job,
+                           bool quick)
 {
     bool lost;
+    enum status status = execute(&context->ctx, context->device, queue->values, job, quick, &lost);
 
-    if (execute(&context->ctx, context->device, queue->values, job, &lost) != STATUS_OK)
+    if (status == STATUS_DEVICE_FULL)
+        return job;
+    if (status != STATUS_OK)
         job->error = *error_last();
     job_release_inputs(job);
 
@@ -164,7 +168,7 @@ static void *context_thread(void *argument)
     pthread_cond_broadcast(&queue->changed);
     pthread_mutex_unlock(&queue->lock);
     while (job || (job = await_job(queue, context)))
-        job = run_job(queue, context, job);
+        job = run_job(queue, context, job, false);
     return NULL;
 }
 
@@ -317,7 +321,7 @@ enum status queue_run(struct queue *queue, struct job *job, struct watch watch)
     bool runs_here =
         alone && queue->polls && in_place_suits(job) && job->deadline - clock_now() > AMPLE_SECONDS;
 
-    if (context && (!runs_here || run_job(queue, context, job)))
+    if (context && (!runs_here || run_job(queue, context, job, true)))
         sem_post(&context->wake);
     if (status == STATUS_OK &&
         !(alone && poll_briefly(queue, &queue->request_is_polling, &done,

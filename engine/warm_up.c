@@ -56,7 +56,7 @@ static enum status run_exercise(struct ctx *ctx, struct device *device, struct v
     job_add_output(job, "result", job_add_step(job, &call, in));
     TRY(job_plan(job));
     TRY(job_reserve_outputs(job));
-    return execute(ctx, device, values, job, &lost);
+    return execute(ctx, device, values, job, false, &lost);
 }
 
 enum status execute_warm_up(struct ctx *ctx, struct device *device, struct values *values)
