@@ -27,8 +27,8 @@ def sums(
 
 
 def rounded(got: Any, wanted: Any, what: str) -> None:
-    """To float32."""
-    require(((got == wanted) | (abs(got - wanted) <= EPS32 * abs(wanted))).all(), what)
+    """To float32, from at least 9 digits."""
+    require(((got == wanted) | (abs(got - wanted) <= (EPS32 / 2 + 2e-9) * abs(wanted))).all(), what)
 
 
 def product(got: Any, a: Any, b: Any, eps: float = EPS32, rounding: float = 0) -> None:

@@ -43,7 +43,7 @@ def measure_small_solves(run: Run) -> None:
     ours = compute_time(run, f"{count:,} float64 8×8 solves, with check", "solve", a=a, b=b)
     a, b = peer.place(a, "float64"), peer.place(b, "float64")
     checks.solution(run.fetch("y"), a, b)
-    compare(run, ours, {f"{peer.name}, unchecked": lambda: peer.library.linalg.solve(a, b)}, 1)
+    compare(run, ours, {f"{peer.name}, without": lambda: peer.library.linalg.solve(a, b)}, 1)
 
 
 def measure_conv(run: Run) -> None:

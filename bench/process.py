@@ -56,8 +56,13 @@ def first_request(run: Run, what: str, op: str, **fields: object) -> Array:
     with Client(run.server.port, len(body)) as client:
         first = client.post(f"/v1/{op}", body)
         result, answer = decode(client.parsed()["result"]), bytes(client.split()[0])
-        later = run.repeat(lambda: client.post(f"/v1/{op}", body), 5)
-        checks.same_bytes(client.split()[0], answer)
+
+        def again() -> float:
+            seconds = client.post(f"/v1/{op}", body)
+            checks.same_bytes(client.split()[0], answer)
+            return seconds
+
+        later = run.repeat(again, 5)
     run.table.times(f"The first {what}", [first])
     run.table.times("  a later one", later)
     run.table.judge("the difference", (first - statistics.median(later)) * 1e3, "<=", 100, "ms")

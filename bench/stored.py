@@ -13,10 +13,12 @@ from tests.service import Array, decode, to_json
 BEST, VECTOR_LENGTH = 10, 768
 
 
-def report(run: Run, what: str, ours: Sequence[float], theirs: Sequence[float]) -> float:
+def report(
+    run: Run, what: str, ours: Sequence[float], theirs: Sequence[float], how: str = "in process"
+) -> float:
     """Gives linalgd's speed over the peer's."""
     median = run.table.times(what, ours)
-    return run.table.times(f"  {run.peer.name}, in process", theirs) / median
+    return run.table.times(f"  {run.peer.name}, {how}", theirs) / median
 
 
 def measure_gemm(run: Run, dtype: str, target: float, eps: float, rounding: float = 0) -> None:
@@ -54,10 +56,10 @@ def measure_solves(run: Run) -> None:
         for what, first_time, check, target in [
             ("first time, without check", True, False, 0.9),
             ("first time, with check", True, True, 0.7),
-            ("again with a new b", False, True, 10),
+            ("again, with kept factors", False, True, 10),
         ]:
             times = run.in_turns(partial(ours, first_time, check), theirs, 9)
-            speed = report(run, f"float64 solve {n}², {what}", *times)
+            speed = report(run, f"float64 solve {n}², {what}", *times, "factoring each time")
             run.table.judge("linalgd's speed over that", speed, ">=", target)
     for x, b in answers:
         checks.solution(peer.place(x, "float64"), a, peer.place(b, "float64"))
