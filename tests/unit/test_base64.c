@@ -65,7 +65,8 @@ Test(base64, vector_codecs_agree_with_the_portable_one)
 {
     for (const struct base64_codec *const *codec = base64_codecs; *codec; codec++) {
         if (!(*codec)->supported()) {
-            cr_log_warn("this processor cannot run the %s codec", (*codec)->name);
+            /* Not cr_log_warn, which makes the runner exit 1. */
+            fprintf(stderr, "this processor cannot run the %s codec\n", (*codec)->name);
             continue;
         }
         check_lengths(*codec);
