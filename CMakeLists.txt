@@ -89,6 +89,14 @@ if(LINALGD_TESTS)
   add_executable(load bench/load.c)
   target_link_libraries(load PRIVATE Threads::Threads)
 
+  # A library, so that every build compiles it; only clang can link it.
+  add_library(fuzz_targets OBJECT tests/fuzz/main.c tests/fuzz/base64.c tests/fuzz/requests.c)
+  target_link_libraries(fuzz_targets PUBLIC api cpu)
+  if(LINALGD_SANITIZE MATCHES "fuzzer")
+    add_executable(fuzz)
+    target_link_libraries(fuzz PRIVATE fuzz_targets -fsanitize=fuzzer)
+  endif()
+
   pkg_check_modules(CRITERION IMPORTED_TARGET criterion)
   if(CRITERION_FOUND)
     file(GLOB test_sources CONFIGURE_DEPENDS tests/unit/*.c)

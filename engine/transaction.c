@@ -131,8 +131,8 @@ static enum status begin(struct transaction *t, double deadline)
 {
     bool updates = false, taken = false;
 
-    for (struct read *read = t->reads; read < t->reads + t->read_count; read++)
-        TRY(store_use(t->store, t->scope, read->name, false, &read->entry));
+    for (int i = 0; i < t->read_count; i++)
+        TRY(store_use(t->store, t->scope, t->reads[i].name, false, &t->reads[i].entry));
     TRY(use_changed(t));
     for (int i = 0; i < t->read_count && !updates; i++)
         updates = changes(t, t->reads[i].entry);
@@ -331,9 +331,9 @@ void transaction_end(struct transaction *t)
         set_claims(t, false);
         pthread_cond_broadcast(&t->store->released);
     }
-    for (struct read *read = t->reads; read < t->reads + t->read_count; read++)
-        if (read->entry)
-            store_release(t->store, read->entry);
+    for (int i = 0; i < t->read_count; i++)
+        if (t->reads[i].entry)
+            store_release(t->store, t->reads[i].entry);
     for (struct change *change = t->changes; change < t->changes + t->change_count; change++)
         if (change->entry)
             store_release(t->store, change->entry);

@@ -1,0 +1,59 @@
+#include "core/util.h"
+#include "cpu/cpu.h"
+#include "tests/fuzz/fuzz.h"
+
+#include <string.h>
+
+static const struct {
+    const char *name;
+    void (*run)(const char *data, int64_t size);
+} targets[] = {
+    {"base64", fuzz_base64},
+    {"json", fuzz_json},
+    {"frame", fuzz_frame},
+    {"npy", fuzz_npy},
+    {"matrix_market", fuzz_matrix_market},
+    {"multipart", fuzz_multipart},
+    {"slice", fuzz_slice},
+    {"headers", fuzz_headers},
+};
+
+struct api fuzzed;
+static void (*chosen)(const char *data, int64_t size);
+
+static void start(void)
+{
+    const char *name = getenv("LINALGD_FUZZ_TARGET");
+    struct engine_config config = {
+        .contexts = 1,
+        .device_memory = MIB,
+        .host_memory = 4 * MIB,
+        .max_queue = 1,
+        .max_work = 1e6,
+    };
+
+    for (int i = 0; name && i < COUNT_OF(targets); i++)
+        if (strcmp(name, targets[i].name) == 0)
+            chosen = targets[i].run;
+    REQUIRE(chosen);
+    api_init(&fuzzed, MIB, 600);
+    REQUIRE(engine_open(&fuzzed.engine, &cpu_backend, &config) == STATUS_OK);
+    REQUIRE(engine_open_store(fuzzed.engine) == STATUS_OK);
+    REQUIRE(engine_start(fuzzed.engine) == STATUS_OK);
+    fuzzed.state = API_READY;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    char *text = calloc(1, size + 1);
+
+    if (!chosen)
+        start();
+    REQUIRE(text);
+    memcpy(text, data, size);
+    chosen(text, (int64_t)size);
+    free(text);
+    REQUIRE(fuzzed.engine->host.used == 0);
+    REQUIRE(pool_usage(&fuzzed.engine->devices->memory).used == 0);
+    return 0;
+}

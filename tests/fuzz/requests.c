@@ -1,0 +1,180 @@
+/*
+ * Targets that send whole requests, so that whatever a parser lets through also meets the
+ * operations. No reply may be a 500 or bad JSON, nor depend on where the body is cut.
+ */
+#include "api/media.h"
+#include "core/util.h"
+#include "tests/fuzz/fuzz.h"
+
+#include <jansson.h>
+#include <string.h>
+
+#define TENSOR "/v1/tensors/t"
+
+struct message {
+    const char *method, *path, *content_type, *accept;
+    const char *query_name, *query_value;
+    const char *body;
+    int64_t size;
+};
+
+static const char *find_header(void *client, const char *name)
+{
+    const struct message *message = client;
+
+    if (strcmp(name, "Content-Type") == 0)
+        return message->content_type;
+    return strcmp(name, "Accept") == 0 ? message->accept : NULL;
+}
+
+static void check_reply(struct request *request, const struct reply_head *head)
+{
+    char *body = malloc((size_t)head->length + 1);
+
+    REQUIRE(body && request_read_reply(request, body, head->length + 1) == head->length);
+    if (head->status >= 500)
+        fprintf(stderr, "%.*s", (int)head->length, body);
+    REQUIRE(head->status < 500 || head->status == 507);
+    if (strstr(head->headers[0].value, "json")) {
+        json_t *json = json_loadb(body, (size_t)head->length, JSON_DECODE_INT_AS_REAL, NULL);
+
+        REQUIRE(json);
+        json_decref(json);
+    }
+    free(body);
+}
+
+/* Gives the reply's status. */
+static int send(struct message message, int64_t piece)
+{
+    struct request_head head = {
+        .method = message.method,
+        .path = message.path,
+        .query = {message.query_name != NULL, 0, {message.query_name}, {message.query_value}},
+        .header = find_header,
+        .watch.client = &message,
+    };
+    struct request *request = request_begin(&fuzzed, &head);
+
+    REQUIRE(request);
+    for (int64_t at = 0; at < message.size; at += piece) {
+        int64_t size = min_i64(piece, message.size - at);
+        char *alone = malloc((size_t)size); /* so that reading past a piece is caught */
+
+        REQUIRE(alone);
+        request_feed(request, memcpy(alone, message.body + at, (size_t)size), size);
+        free(alone);
+    }
+
+    const struct reply_head *reply = request_answer(request);
+
+    REQUIRE(reply);
+
+    int status = reply->status;
+
+    check_reply(request, reply);
+    request_end(request, STATUS_OK, NULL);
+    return status;
+}
+
+static void delete_all(void)
+{
+    struct message message = {"DELETE", "/v1/tensors", .query_name = "all", "true"};
+
+    REQUIRE(send(message, 1) == 204);
+}
+
+/* Leaves what it stored, and gives the status. */
+static int send_both_ways(struct message message)
+{
+    int whole = send(message, message.size);
+
+    delete_all();
+
+    int cut = send(message, 1 + message.size % 13);
+
+    /* Buffers grow by the piece, so the budget may run out in only one. */
+    REQUIRE(cut == whole || cut == 413 || whole == 413);
+    return cut;
+}
+
+/* Takes a line off the front of the body. */
+static void take_line(struct message *message, char *line, size_t room)
+{
+    int64_t length = (int64_t)strcspn(message->body, "\n");
+    int64_t taken = min_i64(length + 1, message->size);
+
+    snprintf(line, room, "%.*s", (int)length, message->body);
+    message->body += taken;
+    message->size -= taken;
+}
+
+/* The first line names the operation. */
+static void call(const char *content_type, const char *data, int64_t size)
+{
+    char path[40] = "/v1/";
+    struct message message = {"POST", path, content_type, .body = data, size};
+
+    take_line(&message, path + strlen(path), sizeof path - strlen(path));
+    send_both_ways(message);
+    delete_all();
+}
+
+void fuzz_json(const char *data, int64_t size)
+{
+    call(MEDIA_JSON, data, size);
+}
+
+void fuzz_frame(const char *data, int64_t size)
+{
+    call(MEDIA_FRAME, data, size);
+}
+
+void fuzz_multipart(const char *data, int64_t size)
+{
+    call(MEDIA_MULTIPART "; boundary=b", data, size);
+}
+
+static void store_and_fetch(const char *type, const char *data, int64_t size)
+{
+    if (send_both_ways((struct message){"PUT", TENSOR, type, .body = data, size}) == 201) {
+        int status = send((struct message){"GET", TENSOR, .accept = type}, 1);
+
+        REQUIRE(status == 200 || status == 413);
+    }
+    delete_all();
+}
+
+void fuzz_npy(const char *data, int64_t size)
+{
+    store_and_fetch(MEDIA_NPY, data, size);
+}
+
+void fuzz_matrix_market(const char *data, int64_t size)
+{
+    store_and_fetch(MEDIA_MATRIX_MARKET, data, size);
+}
+
+void fuzz_slice(const char *data, int64_t size)
+{
+    static const char *const bodies[] = {
+        "{\"x\": [[[1, 2, 3], [4, 5, 6]], [[7, 8, 9], [0, 1, 2]]]}",
+        "{\"x\": {\"shape\": [0, 4000000000], \"dtype\": \"int8\", \"data\": \"\"}}",
+    };
+    const char *body = bodies[size % COUNT_OF(bodies)];
+    int64_t length = (int64_t)strlen(body);
+
+    send((struct message){"POST", "/v1/slice", .query_name = "slice", data, body, length}, length);
+}
+
+/* A line each: the path, Content-Type, Accept, and a query parameter's name and value. */
+void fuzz_headers(const char *data, int64_t size)
+{
+    char lines[5][256];
+    struct message message = {"POST", lines[0], lines[1], lines[2], lines[3], lines[4], data, size};
+
+    for (int i = 0; i < COUNT_OF(lines); i++)
+        take_line(&message, lines[i], sizeof lines[i]);
+    send_both_ways(message);
+    delete_all();
+}
