@@ -20,7 +20,7 @@ include(cmake/Cuda.cmake)
 include(cmake/Embed.cmake)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET libmicrohttpd)
+pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET libmicrohttpd gnutls)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(BLAS REQUIRED IMPORTED_TARGET openblas lapacke)
@@ -39,6 +39,7 @@ if(LINALGD_SANITIZE)
   add_compile_definitions(POISON_MEMORY=1)
 else()
   add_compile_definitions(POISON_MEMORY=0)
+  include(cmake/Hardening.cmake)
 endif()
 
 # Each source folder is one library, linked only to the folders that it may include from.
@@ -78,9 +79,9 @@ if(HAVE_CUDA)
   target_compile_definitions(backends INTERFACE LINALGD_CUDA)
 endif()
 
-file(GLOB server_sources CONFIGURE_DEPENDS server/*.c)
-add_executable(linalgd ${server_sources})
-target_link_libraries(linalgd PRIVATE api backends PkgConfig::MICROHTTPD)
+add_room(server LINKS api backends PkgConfig::MICROHTTPD WITHOUT server/main.c)
+add_executable(linalgd server/main.c)
+target_link_libraries(linalgd PRIVATE server)
 install(TARGETS linalgd)
 
 if(LINALGD_TESTS)
@@ -88,6 +89,14 @@ if(LINALGD_TESTS)
   target_link_libraries(wire_floor PRIVATE PkgConfig::MICROHTTPD)
   add_executable(load bench/load.c)
   target_link_libraries(load PRIVATE Threads::Threads)
+
+  add_executable(linalgd_faulty server/main.c tests/faults/allocations.c tests/faults/device.c
+                 tests/faults/header.c $<$<BOOL:${HAVE_CUDA}>:tests/faults/kernels.cu>)
+  target_link_libraries(linalgd_faulty PRIVATE server)
+  foreach(name malloc calloc realloc posix_memalign open_memstream pool_take json_load_callback
+          engine_open request_begin request_end)
+    target_link_options(linalgd_faulty PRIVATE LINKER:--wrap=${name})
+  endforeach()
 
   # A library, so that every build compiles it; only clang can link it.
   add_library(fuzz_targets OBJECT tests/fuzz/main.c tests/fuzz/base64.c tests/fuzz/requests.c)

@@ -9,8 +9,33 @@
 
 enum api_state { API_WARMING, API_READY, API_DRAINING, API_CLOSED };
 
+/* Whose tensors a request sees, and what it may do. */
+struct caller {
+    char name[MAX_NAME + 1];
+    bool is_admin;
+};
+
+#define DEFAULT_CALLER "default"
+
+/* Zeroed, it admits every caller as an admin, and no foreign origin. */
+struct access {
+    /* Sets `caller` if the key is known. Called on any thread. */
+    bool (*identify)(void *keys, const char *key, size_t length, struct caller *caller);
+    void *keys;
+    const char *origins; /* joined by commas; "*" is any */
+    bool tls;
+    bool has_probe_port;
+};
+
+/* Kept by the HTTP server, for the metrics. */
+struct connection_counts {
+    _Atomic int64_t open, cut;
+};
+
 struct api {
     struct engine *engine;
+    struct access access;
+    struct connection_counts connections;
     int64_t max_body;
     double timeout;
     _Atomic enum api_state state; /* work is taken while ready or draining */
@@ -34,16 +59,20 @@ struct query {
 /* All of it lasts until the request is answered. */
 struct request_head {
     const char *method, *path;
+    double began; /* by clock_now, with its first line */
+    bool on_probe_port;
+    bool past_limit; /* its connection is beyond --max-connections */
     struct query query;
     const char *(*header)(void *client, const char *name); /* NULL if absent */
     struct watch watch;                                    /* holds the client */
 };
 
-enum { MAX_REPLY_HEADERS = 6 };
+enum { MAX_REPLY_HEADERS = 12 };
 
 struct reply_head {
     int status;
     int64_t length;
+    bool closes; /* the connection should end with it */
     int header_count;
     struct {
         const char *name, *value;
@@ -53,6 +82,7 @@ struct reply_head {
 /* What the log says of a request. Its strings are the client's, unescaped. */
 struct request_record {
     const char *id, *method, *path;
+    const char *caller; /* the key's name; empty if none was shown */
     int status;
     const char *code; /* NULL on success */
     double seconds;
@@ -64,11 +94,13 @@ struct request;
 /* NULL if memory is short. */
 struct request *request_begin(struct api *api, const struct request_head *head);
 
-/* Whether the request is refused in a way that should not wait for its body. */
+/*
+ * Whether the request is refused in a way that should not wait for the rest of its body. Ask after
+ * the head and after each piece.
+ */
 bool request_refuses_body(const struct request *request);
 
-/* False once the body has run so far past a limit that the connection should be dropped. */
-bool request_feed(struct request *request, const char *data, int64_t size);
+void request_feed(struct request *request, const char *data, int64_t size);
 
 /* Does the work, however long it takes. NULL if not even an error could be written. */
 const struct reply_head *request_answer(struct request *request);

@@ -25,6 +25,7 @@ enum status body_begin(struct request *request)
     struct body_reader *reader = &request->body_reader;
     const char *content_type = request_header(request, "Content-Type");
 
+    TRY(run_shorten_deadline(request));
     TRY(media_check_encoding(request_header(request, "Content-Encoding")));
     reader->form = media_of_body(content_type);
     reader->settled = reader->form == MEDIA_FORM_FRAME || reader->form == MEDIA_FORM_MULTIPART;

@@ -82,6 +82,6 @@ enum status file_reply_write(struct request *request)
     if (request->reply_form == MEDIA_FORM_NPY)
         TRY(npy_write(&request->reply, tensor, job->order, output->bytes));
     else
-        matrix_market_write(request->reply.out, tensor, output->bytes);
+        TRY(matrix_market_write(job, request->reply.out, tensor, output->bytes));
     return reply_close(&request->reply);
 }

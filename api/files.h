@@ -28,7 +28,8 @@ enum status npy_write(struct reply *reply, const struct tensor *tensor, enum ord
                       const struct rope *bytes);
 
 /* A dense tensor's bytes must be column-major. */
-void matrix_market_write(FILE *out, const struct tensor *tensor, const struct rope *bytes);
+enum status matrix_market_write(const struct job *job, FILE *out, const struct tensor *tensor,
+                                const struct rope *bytes);
 
 /* The most that this writes besides its first two lines. */
 int64_t matrix_market_bytes(const struct tensor *tensor);

@@ -190,22 +190,27 @@ static void write_element(FILE *out, enum dtype dtype, struct rope_reader *reade
     }
 }
 
-static void write_axis(FILE *out, const struct tensor *tensor, int axis, struct rope_reader *reader)
+static enum status write_axis(const struct job *job, FILE *out, const struct tensor *tensor,
+                              int axis, struct rope_reader *reader)
 {
     if (axis == tensor->rank) {
         write_element(out, tensor->dtype, reader);
-        return;
+        return STATUS_OK;
     }
     fputc('[', out);
     for (int64_t i = 0; i < tensor->shape[axis]; i++) {
         if (i > 0)
             fputs(", ", out);
-        write_axis(out, tensor, axis + 1, reader);
+        if (i % VALUES_BETWEEN_CHECKS == 0)
+            TRY(job_check(job));
+        TRY(write_axis(job, out, tensor, axis + 1, reader));
     }
     fputc(']', out);
+    return STATUS_OK;
 }
 
-void lists_write(FILE *out, const struct tensor *tensor, struct rope_reader bytes)
+enum status lists_write(const struct job *job, FILE *out, const struct tensor *tensor,
+                        struct rope_reader bytes)
 {
-    write_axis(out, tensor, 0, &bytes);
+    return write_axis(job, out, tensor, 0, &bytes);
 }

@@ -47,7 +47,8 @@ static void write_value(FILE *out, enum dtype dtype, struct rope_reader *reader)
     fputc('\n', out);
 }
 
-static void write_coordinates(FILE *out, const struct tensor *tensor, const struct rope *bytes)
+static enum status write_coordinates(const struct job *job, FILE *out, const struct tensor *tensor,
+                                     const struct rope *bytes)
 {
     struct csr_layout at = tensor_csr_layout(tensor);
     struct rope_reader values = rope_begin(bytes);
@@ -57,15 +58,19 @@ static void write_coordinates(FILE *out, const struct tensor *tensor, const stru
 
     fprintf(out, " %" PRId64 "\n", tensor->entries);
     for (int64_t entry = 0; entry < tensor->entries; entry++) {
+        if (entry % VALUES_BETWEEN_CHECKS == 0)
+            TRY(job_check(job));
         for (; row_end <= entry; row++)
             rope_read(&starts, &row_end, sizeof row_end);
         rope_read(&indices, &column, sizeof column);
         fprintf(out, "%" PRId64 " %" PRId64 " ", row, column + 1);
         write_value(out, tensor->dtype, &values);
     }
+    return STATUS_OK;
 }
 
-void matrix_market_write(FILE *out, const struct tensor *tensor, const struct rope *bytes)
+enum status matrix_market_write(const struct job *job, FILE *out, const struct tensor *tensor,
+                                const struct rope *bytes)
 {
     struct rope_reader values = rope_begin(bytes);
     const char *field = dtype_is_computing(tensor->dtype) ? "real"
@@ -76,11 +81,13 @@ void matrix_market_write(FILE *out, const struct tensor *tensor, const struct ro
             tensor->sparse ? "coordinate" : "array",
             dtype_is_complex(tensor->dtype) ? "complex" : field,
             tensor->rank > 0 ? tensor->shape[0] : 1, tensor->rank > 1 ? tensor->shape[1] : 1);
-    if (tensor->sparse) {
-        write_coordinates(out, tensor, bytes);
-        return;
-    }
+    if (tensor->sparse)
+        return write_coordinates(job, out, tensor, bytes);
     fputc('\n', out);
-    for (int64_t left = tensor_count(tensor); left > 0; left--)
+    for (int64_t left = tensor_count(tensor); left > 0; left--) {
+        if (left % VALUES_BETWEEN_CHECKS == 0)
+            TRY(job_check(job));
         write_value(out, tensor->dtype, &values);
+    }
+    return STATUS_OK;
 }

@@ -50,7 +50,7 @@ static void write_requests(FILE *out, const struct counts *counts)
                     tally->name, tally->outcomes[i].status, tally->outcomes[i].count);
 
     write_family(out, (struct family){"request_seconds", "histogram",
-                                      "Time from a request's headers until its reply is ready."});
+                                      "Time from a request's start until its reply is ready."});
     for (const struct tally *tally = counts->tallies; tally < end; tally++)
         write_histogram(out, "request_seconds", "op", tally->name, &tally->latency);
 
@@ -170,6 +170,12 @@ enum status handle_metrics(struct request *request)
     free(counts);
     write_single(out, (struct family){"queue_depth", "gauge", "Requests waiting for a context."},
                  load.waiting);
+    write_single(out, (struct family){"connections", "gauge", "Open connections."},
+                 request->api->connections.open);
+    write_single(out,
+                 (struct family){"connections_cut_total", "counter",
+                                 "Connections ended for being idle or slow."},
+                 request->api->connections.cut);
     write_host(out, engine);
     write_devices(out, engine, &load);
     return reply_close(&request->reply);

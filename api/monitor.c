@@ -8,7 +8,10 @@
 
 enum status handle_health(struct request *request)
 {
-    TRY(queue_health(&request->api->engine->queue));
+    struct api *api = request->api;
+
+    TRY(queue_health(&api->engine->queue));
+    TRY(queue_check_overdue(&api->engine->queue, api->timeout));
     return reply_json(&request->reply, 200, MEDIA_JSON, json_pack("{s:s}", "status", "ok"));
 }
 

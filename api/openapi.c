@@ -263,6 +263,10 @@ static json_t *route_json(const struct route *route)
         json_pack("{s:s, s:s, s:o, s:o}", "operationId", route->name, "summary", route->summary,
                   "parameters", route_parameters(route), "responses", answers);
 
+    if (route->audience == FOR_ANYONE)
+        json = with_member(json, "security", json_array());
+    if (route->audience == FOR_ADMINS)
+        json = described(json, "Needs an admin key, if the server has keys.");
     if (!route->body_schema)
         return json;
 
@@ -333,11 +337,21 @@ static json_t *schemas_json(void)
     return with_member(schemas, "DType", choice_schema(dtype_names));
 }
 
+/* What this server asks for, as it is set up. */
+static json_t *security_json(const struct access *access)
+{
+    return access->identify ? json_pack("[{s:[]}]", "key") : json_array();
+}
+
 enum status handle_openapi(struct request *request)
 {
+    json_t *components = json_pack("{s:o, s:{s:{s:s, s:s}}}", "schemas", schemas_json(),
+                                   "securitySchemes", "key", "type", "http", "scheme", "bearer");
+
     return reply_json(&request->reply, 200, MEDIA_JSON,
-                      json_pack("{s:s, s:{s:s, s:s, s:s}, s:o, s:{s:o}}", "openapi", "3.1.0",
+                      json_pack("{s:s, s:{s:s, s:s, s:s}, s:o, s:o, s:o}", "openapi", "3.1.0",
                                 "info", "title", "linalgd", "version", LINALGD_VERSION, "summary",
-                                "A GPU's linear algebra over HTTP", "paths", paths_json(),
-                                "components", "schemas", schemas_json()));
+                                "A GPU's linear algebra over HTTP", "security",
+                                security_json(&request->api->access), "paths", paths_json(),
+                                "components", components));
 }

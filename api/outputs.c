@@ -63,7 +63,7 @@ static enum status write_dense(struct request *request, const struct tensor *ten
         fprintf(reply->out, ", \"offset\": %" PRId64, offset);
     } else if (request->replies_in_lists) {
         fputs(", \"data\": ", reply->out);
-        lists_write(reply->out, tensor, bytes);
+        TRY(lists_write(request->job, reply->out, tensor, bytes));
     } else {
         fputs(", \"data\": \"", reply->out);
         TRY(reply_splice(reply, bytes, size));

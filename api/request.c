@@ -1,6 +1,7 @@
 /* A request's life: refusing it early, taking its body, answering, and the one place it ends. */
 #include "api/request.h"
 
+#include "api/access.h"
 #include "api/media.h"
 #include "api/problem.h"
 #include "core/util.h"
@@ -11,8 +12,8 @@
 #include <string.h>
 #include <sys/random.h>
 
-/* How long a refused body may go on arriving, so that its sender gets to read why. */
-#define DISCARD_SECONDS 10.0
+/* Answering early costs the connection, so up to this much of a refused body is read first. */
+#define MOST_DISCARDED (64 * KIB)
 
 /* Time for a client nearby to wake up and send its next request. */
 #define MOST_POLL_SECONDS 1e-3
@@ -82,10 +83,36 @@ static enum status read_names(struct request *request)
 {
     const char *space = request_header(request, "Linalgd-Namespace");
 
-    request->scope = (struct scope){.owner = "default", .space = space ? space : "default"};
+    request->scope =
+        (struct scope){.owner = request->caller.name, .space = space ? space : "default"};
     TRY(name_check(request->scope.space, "the Linalgd-Namespace header"));
     return request->match.tensor ? name_check(request->match.tensor, "the tensor's name")
                                  : STATUS_OK;
+}
+
+static enum status check_port(const struct request *request)
+{
+    const struct route *route = request->match.route;
+
+    if (request->head.on_probe_port && !route->probe)
+        return FAIL(STATUS_NOT_FOUND, "this is the port of --probe-listen, which serves only "
+                                      "/healthz, /readyz and /metrics");
+    if (!request->head.on_probe_port && route->probe == PROBE_APART &&
+        request->api->access.has_probe_port)
+        return FAIL(STATUS_NOT_FOUND, "%s is served on the port of --probe-listen", route->path);
+    if (request->head.past_limit && !route->probe)
+        return FAIL(STATUS_OVERLOADED, "the server has as many connections as it takes "
+                                       "(--max-connections); try again shortly");
+    return STATUS_OK;
+}
+
+/* A proxy in front might believe the one and this server the other. */
+static enum status check_framing(const struct request *request)
+{
+    if (request_header(request, "Content-Length") && request_header(request, "Transfer-Encoding"))
+        return FAIL(STATUS_MALFORMED_BODY,
+                    "the request has both Content-Length and Transfer-Encoding; send one");
+    return STATUS_OK;
 }
 
 static enum status admit(struct request *request)
@@ -93,8 +120,14 @@ static enum status admit(struct request *request)
     struct api *api = request->api;
     enum status routed = routes_match(request->head.method, request->head.path, &request->match);
 
+    TRY(access_check_origin(request));
+    if (!request->head.on_probe_port)
+        TRY(access_identify(request));
+    TRY(check_framing(request));
     TRY(check_body_size(request, declared_length(request)));
-    TRY(routed);
+    if (!request->match.route)
+        return routed;
+    TRY(check_port(request));
     if (!request->match.route->does_work)
         return STATUS_OK;
 
@@ -133,9 +166,13 @@ static void note_failure(struct request *request, enum status status)
 {
     if (status == STATUS_OK)
         return;
+    /* That code invites the client to send it again, which might add the same rows twice. */
+    if (status == STATUS_OVERLOADED && request->job && request->job->transaction.committed)
+        (void)FAIL(
+            STATUS_INTERNAL,
+            "the stored tensors were changed as asked, but there was no memory for the reply");
     request->error = *error_last();
     request->error.has_step &= request->is_program;
-    request->received = request->received ? request->received : clock_now();
     release_work(request);
 }
 
@@ -148,7 +185,7 @@ struct request *request_begin(struct api *api, const struct request_head *head)
     api->in_flight++;
     request->api = api;
     request->head = *head;
-    request->started = clock_now();
+    request->started = head->began;
     snprintf(request->method, sizeof request->method, "%s", head->method);
     snprintf(request->path, sizeof request->path, "%s", head->path);
     choose_id(request);
@@ -158,9 +195,18 @@ struct request *request_begin(struct api *api, const struct request_head *head)
 
 bool request_refuses_body(const struct request *request)
 {
-    /* Answering early costs the connection, so a body that is on its way is read to its end. */
-    return request->error.status != STATUS_OK &&
-           (request->error.status == STATUS_TOO_LARGE || request_header(request, "Expect"));
+    enum status status = request->error.status;
+
+    if (status == STATUS_OK)
+        return false;
+    if (request_header(request, "Transfer-Encoding"))
+        return true;
+
+    uint64_t left = declared_length(request) - (uint64_t)request->bytes_received;
+
+    return left > MOST_DISCARDED ||
+           (left > 0 && (status == STATUS_TOO_LARGE || status == STATUS_UNAUTHENTICATED ||
+                         status == STATUS_DEADLINE_EXCEEDED || request_header(request, "Expect")));
 }
 
 static enum status take_body(struct request *request, const char *data, int64_t size)
@@ -172,16 +218,11 @@ static enum status take_body(struct request *request, const char *data, int64_t 
     return body_feed(request, data, size);
 }
 
-bool request_feed(struct request *request, const char *data, int64_t size)
+void request_feed(struct request *request, const char *data, int64_t size)
 {
     request->bytes_received += size;
-    if (request->error.status == STATUS_OK) {
+    if (request->error.status == STATUS_OK)
         note_failure(request, take_body(request, data, size));
-        return true;
-    }
-    return clock_now() < request->received + DISCARD_SECONDS ||
-           (request->bytes_received <= request->api->max_body &&
-            clock_now() < request->started + request->api->timeout);
 }
 
 static enum status handle(struct request *request)
@@ -209,6 +250,9 @@ const struct reply_head *request_answer(struct request *request)
         return NULL;
     if (request->error.status == STATUS_METHOD_NOT_ALLOWED)
         reply_header(reply, "Allow", request->match.allowed);
+    access_add_headers(request);
+    /* While draining, so that clients move on to another replica. */
+    reply->head.closes = request->head.past_limit || request->api->state >= API_DRAINING;
     reply_header(reply, "X-Request-Id", request->id);
     reply_header(reply, "Linalgd-Instance", request->api->instance);
     count(request, reply->head.status);
@@ -240,6 +284,7 @@ void request_end(struct request *request, enum status ending,
         .id = request->id,
         .method = request->method,
         .path = request->path,
+        .caller = api->access.identify ? request->caller.name : "",
         .status = status ? problem_kinds[status].http_status : request->reply.head.status,
         .code = problem_kinds[status].code,
         .seconds = clock_now() - request->started,

@@ -10,6 +10,8 @@ struct request;
 
 enum { MAX_ROUTE_PARAMS = 2 };
 
+enum audience { FOR_KEYS, FOR_ANYONE, FOR_ADMINS };
+
 /* Schemas are named as in schemas.json. */
 struct route {
     const char *method, *path; /* a path may end in TENSOR_NAME */
@@ -17,6 +19,9 @@ struct route {
     const char *summary;
     /* Writes the reply, or fails. */
     enum status (*handle)(struct request *request);
+    enum audience audience;
+    /* A probe is served on --probe-listen too, and some only there. */
+    enum { NOT_PROBE, PROBE, PROBE_APART } probe;
     /* Has a job and a namespace, may answer in a frame, and is refused while the server is not
      * ready. */
     bool does_work;

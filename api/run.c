@@ -1,5 +1,6 @@
 #include "api/run.h"
 
+#include "api/access.h"
 #include "api/fields.h"
 #include "api/file_reply.h"
 #include "api/outputs.h"
@@ -24,9 +25,10 @@ const struct param common_params[COMMON_COUNT] = {
         {"device", PARAM_INTEGER,
          "The device to run on; by default where the stored inputs are, else the least busy",
          .max = MAX_DEVICES - 1, .no_default = true},
-    [COMMON_PRIORITY] = {"priority", PARAM_CHOICE,
-                         "The place in the queue, and the CUDA stream's priority",
-                         .choices = priorities},
+    [COMMON_PRIORITY] =
+        {"priority", PARAM_CHOICE,
+         "The place in the queue, and the CUDA stream's priority; high is for admins",
+         .choices = priorities},
     [COMMON_TIMEOUT] = {"timeout_ms", PARAM_INTEGER,
                         "Shortens the server's deadline, counted from the request's start",
                         .min = 1, .max = INT32_MAX, .no_default = true},
@@ -128,6 +130,8 @@ static enum status apply_common(struct request *request, const struct param_valu
     if (common[COMMON_DEVICE].given)
         job->device = (int)common[COMMON_DEVICE].integer;
     job->high_priority = common[COMMON_PRIORITY].integer == PRIORITY_HIGH;
+    if (job->high_priority)
+        return error_within("priority", access_require_admin(request, "high priority"));
     return STATUS_OK;
 }
 

@@ -306,11 +306,52 @@ static enum status report_syntax(const struct scanner *scanner, const json_error
                 non_finite ? "; write \"NaN\", \"Infinity\" and \"-Infinity\" in quotes" : "");
 }
 
-enum status scanner_finish(struct scanner *scanner, json_t **root)
+struct unread {
+    const struct job *job;
+    const char *text;
+    int64_t size;
+    enum status status;
+};
+
+/* Millions of values take seconds to parse, so the text ends early once the deadline passes. */
+static size_t give_text(void *buffer, size_t room, void *argument)
+{
+    struct unread *unread = argument;
+    int64_t size = min_i64((int64_t)room, unread->size);
+
+    unread->status = job_check(unread->job);
+    if (unread->status != STATUS_OK)
+        return 0;
+    memcpy(buffer, unread->text, (size_t)size);
+    unread->text += size;
+    unread->size -= size;
+    return (size_t)size;
+}
+
+static enum status parse(const struct scanner *scanner, json_t **root)
 {
     static const char byte_order_mark[] = "\xef\xbb\xbf";
+    int64_t skipped = scanner->size >= 3 && memcmp(scanner->text, byte_order_mark, 3) == 0 ? 3 : 0;
+    struct unread unread = {scanner->job, scanner->text + skipped, scanner->size - skipped,
+                            STATUS_OK};
     json_error_t error;
 
+    errno = 0;
+    *root = json_load_callback(give_text, &unread,
+                               JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
+    if (unread.status != STATUS_OK) {
+        json_decref(*root);
+        *root = NULL;
+        return unread.status;
+    }
+    if (*root)
+        return STATUS_OK;
+    /* jansson reports a failed allocation as bad syntax, or not at all. */
+    return errno == ENOMEM ? error_unless_allocated(NULL) : report_syntax(scanner, &error, skipped);
+}
+
+enum status scanner_finish(struct scanner *scanner, json_t **root)
+{
     if (scanner->position == 0)
         return FAIL(STATUS_MALFORMED_BODY, "the body is empty, and must be JSON");
     if (scanner->size >= 8 && memcmp(scanner->text + 4, "\0\0\0\0", 4) == 0)
@@ -327,13 +368,7 @@ enum status scanner_finish(struct scanner *scanner, json_t **root)
         return FAIL(STATUS_TOO_LARGE, "the body has more than 2 GiB of JSON besides its base64");
     /* jansson holds a string twice while it reads it, and must never be refused memory. */
     TRY(charge(scanner, scanner->node_bytes + 2 * scanner->size));
-
-    int64_t skipped = scanner->size >= 3 && memcmp(scanner->text, byte_order_mark, 3) == 0 ? 3 : 0;
-
-    *root = json_loadb(scanner->text + skipped, (size_t)(scanner->size - skipped),
-                       JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
-    if (!*root)
-        return report_syntax(scanner, &error, skipped);
+    TRY(parse(scanner, root));
     scanner->first_rewrite = scanner->rewrite_count;
     scanner->position = scanner->size = scanner->node_bytes = 0;
     return STATUS_OK;

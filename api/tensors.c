@@ -144,6 +144,7 @@ static enum status delete_names(struct request *request, struct change *changes,
     if (status == STATUS_OK)
         status = transaction_commit(&transaction, request->job->deadline);
     transaction_end(&transaction);
+    request->job->transaction.committed |= transaction.committed;
     return status;
 }
 

@@ -124,7 +124,8 @@ enum status engine_start(struct engine *engine)
         device->bytes_to_device = 0;
         device->bytes_to_host = 0;
     }
-    return STATUS_OK;
+    return pulse_start(&engine->pulse, &engine->queue, engine->backend, engine->devices,
+                       engine->device_count);
 }
 
 bool engine_is_idle(struct engine *engine)
@@ -139,6 +140,7 @@ bool engine_is_idle(struct engine *engine)
 
 void engine_close(struct engine *engine)
 {
+    pulse_stop(&engine->pulse);
     queue_stop(&engine->queue);
     store_close(&engine->store);
     for (int id = 0; id < engine->device_count; id++) {

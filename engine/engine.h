@@ -6,7 +6,7 @@
 #pragma once
 
 #include "engine/counters.h"
-#include "engine/queue.h"
+#include "engine/pulse.h"
 
 struct device_list {
     int count;
@@ -35,6 +35,7 @@ struct engine {
     struct host host;
     struct store store;
     struct queue queue;
+    struct pulse pulse;
     struct counters counters;
 };
 

@@ -10,6 +10,7 @@ void host_init(struct host *host, int64_t limit, const struct memory_source *pin
     host->limit = limit;
     atomic_init(&host->used, 0);
     pool_init(&host->pinned, pinned, ordinal, pinned ? min_i64(pinned_limit, limit) : 0);
+    host->pinned.releases_aside = true;
     pool_init(&host->pageable, &heap_memory, 0, limit);
 }
 

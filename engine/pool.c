@@ -1,6 +1,6 @@
 #include "engine/pool.h"
 
-#include "core/util.h"
+#include "engine/condition.h"
 
 #include <stdlib.h>
 
@@ -11,6 +11,9 @@ enum { SMALLEST_BLOCK = 512, CLASS_BITS = 4 };
  * ever-changing sizes would fill the whole budget with blocks that nobody asks for again.
  */
 #define LEAST_CACHE (256 * MIB)
+
+/* How long a release that happens aside is waited for. */
+#define RELEASE_SECONDS 0.1
 
 static int top_bit(int64_t value)
 {
@@ -35,11 +38,17 @@ void pool_init(struct pool *pool, const struct memory_source *source, int ordina
 {
     *pool = (struct pool){.source = source, .ordinal = ordinal, .usage.limit = limit};
     pthread_mutex_init(&pool->lock, NULL);
+    condition_init(&pool->released);
 }
 
 void pool_destroy(struct pool *pool)
 {
     pool_trim(pool, 0);
+    pthread_mutex_lock(&pool->lock);
+    while (pool->releasing)
+        pthread_cond_wait(&pool->released, &pool->lock);
+    pthread_mutex_unlock(&pool->lock);
+    pthread_cond_destroy(&pool->released);
     pthread_mutex_destroy(&pool->lock);
 }
 
@@ -55,6 +64,59 @@ static struct block *pop_cached(struct pool *pool, int bin)
     return block;
 }
 
+/* Not under the lock: freeing device memory waits for the device. */
+static void release(struct pool *pool, struct block *blocks)
+{
+    while (blocks) {
+        struct block *block = blocks;
+
+        blocks = block->next;
+        pool->source->release(pool->ordinal, block->data);
+        free(block);
+    }
+}
+
+static struct block *take_retired(struct pool *pool)
+{
+    struct block *blocks = pool->retired;
+
+    pool->retired = NULL;
+    return blocks;
+}
+
+static void *release_thread(void *argument)
+{
+    struct pool *pool = argument;
+
+    pthread_mutex_lock(&pool->lock);
+    for (struct block *blocks; (blocks = take_retired(pool));) {
+        pthread_mutex_unlock(&pool->lock);
+        release(pool, blocks);
+        pthread_mutex_lock(&pool->lock);
+    }
+    pool->releasing = false;
+    pthread_cond_broadcast(&pool->released);
+    pthread_mutex_unlock(&pool->lock);
+    return NULL;
+}
+
+/* Needs the lock. Tells whether the retired blocks are taken care of. */
+static bool release_aside(struct pool *pool)
+{
+    double until = clock_now() + RELEASE_SECONDS;
+    pthread_t thread;
+
+    if (pool->releasing)
+        return true;
+    if (pthread_create(&thread, NULL, release_thread, pool) != 0)
+        return false;
+    pthread_detach(thread);
+    pool->releasing = true;
+    while (pool->releasing && condition_wait_until(&pool->released, &pool->lock, until))
+        continue;
+    return true;
+}
+
 void pool_trim(struct pool *pool, int64_t keep)
 {
     struct block *dropped = NULL;
@@ -64,42 +126,32 @@ void pool_trim(struct pool *pool, int64_t keep)
         struct block *block = pop_cached(pool, bin);
 
         if (block) {
-            block->next = dropped;
-            dropped = block;
+            block->next = pool->retired;
+            pool->retired = block;
         } else {
             bin--;
         }
     }
+    if (pool->retired && !(pool->releases_aside && release_aside(pool)))
+        dropped = take_retired(pool);
     pthread_mutex_unlock(&pool->lock);
-
-    /* Outside the lock: freeing device memory waits for the device. */
-    while (dropped) {
-        struct block *block = dropped;
-
-        dropped = block->next;
-        pool->source->release(pool->ordinal, block->data);
-        free(block);
-    }
+    release(pool, dropped);
 }
 
 /* Gets a block whose size is already counted as used. */
 static struct block *obtain(struct pool *pool, int64_t size, int64_t keep)
 {
-    struct block *block = malloc(sizeof *block);
+    struct block *block = calloc(1, sizeof *block);
 
-    if (!block)
-        return NULL;
-    pool_trim(pool, keep);
-    block->data = pool->source->obtain(pool->ordinal, size);
-    if (!block->data) {
-        pool_trim(pool, 0);
-        block->data = pool->source->obtain(pool->ordinal, size);
+    for (int tries = 0; block && tries < 2 && !pool->releasing; tries++) {
+        pool_trim(pool, tries ? 0 : keep);
+        if (!pool->releasing)
+            block->data = pool->source->obtain(pool->ordinal, size);
+        if (block->data)
+            return block;
     }
-    if (!block->data) {
-        free(block);
-        return NULL;
-    }
-    return block;
+    free(block);
+    return NULL;
 }
 
 struct block *pool_take(struct pool *pool, int64_t bytes)

@@ -30,9 +30,17 @@ enum { POOL_CLASSES = 64 * 16 };
 struct pool {
     const struct memory_source *source;
     int ordinal;
+    /*
+     * For a pool whose users have deadlines, and whose source waits for a busy device before it
+     * frees anything. A thread of its own then does that, and meanwhile the pool does not grow.
+     */
+    bool releases_aside;
     pthread_mutex_t lock;
     struct pool_usage usage;
     struct block *cache[POOL_CLASSES];
+    struct block *retired;  /* for that thread to release */
+    _Atomic bool releasing; /* while it runs */
+    pthread_cond_t released;
 };
 
 void pool_init(struct pool *pool, const struct memory_source *source, int ordinal, int64_t limit);

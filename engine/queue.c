@@ -345,6 +345,32 @@ enum status queue_health(struct queue *queue)
     return status;
 }
 
+void queue_fail(struct queue *queue)
+{
+    pthread_mutex_lock(&queue->lock);
+    fail_queue(queue);
+    pthread_mutex_unlock(&queue->lock);
+}
+
+enum status queue_check_overdue(struct queue *queue, double grace)
+{
+    enum status status = STATUS_OK;
+    double now = clock_now();
+
+    pthread_mutex_lock(&queue->lock);
+    for (int i = 0; i < queue->context_count; i++) {
+        const struct job *job = queue->contexts[i].job;
+
+        if (job && now > job->deadline + grace)
+            status = FAIL(STATUS_NOT_READY,
+                          "a job on device %d is still running %.1f seconds after its deadline, so "
+                          "the device may hang",
+                          job->device, now - job->deadline);
+    }
+    pthread_mutex_unlock(&queue->lock);
+    return status;
+}
+
 struct queue_load queue_load(struct queue *queue)
 {
     struct queue_load load;

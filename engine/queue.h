@@ -63,6 +63,12 @@ enum status queue_run(struct queue *queue, struct job *job, struct watch watch);
 /* Fails, saying why, once a device is lost. */
 enum status queue_health(struct queue *queue);
 
+/* Marks a device as lost, for the reason in the thread's error. */
+void queue_fail(struct queue *queue);
+
+/* Fails while some job is still running `grace` seconds after its deadline. */
+enum status queue_check_overdue(struct queue *queue, double grace);
+
 struct queue_load {
     int waiting;
     int busy[MAX_DEVICES];

@@ -3,6 +3,7 @@
 #include "engine/engine.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -210,6 +211,9 @@ static enum status run(struct engine *engine, struct job *job, struct watch watc
         return transaction_report_damage(&job->transaction);
     TRY(status);
     TRY(transaction_commit(&job->transaction, job->deadline));
+    /* A missed deadline says that nothing was stored. */
+    if (job->transaction.committed)
+        job->deadline = INFINITY;
     /* Before the next writer is let in, which may then be the sole owner. */
     job_release_values(job);
     transaction_end(&job->transaction);

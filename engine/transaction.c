@@ -299,6 +299,7 @@ enum status transaction_commit(struct transaction *t, double deadline)
     pthread_mutex_lock(&t->store->lock);
     publish(t, status == STATUS_OK);
     pthread_mutex_unlock(&t->store->lock);
+    t->committed = status == STATUS_OK;
     return status;
 }
 

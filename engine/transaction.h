@@ -34,6 +34,7 @@ struct transaction {
     struct change *changes;
     int read_count, change_count;
 
+    bool committed; /* some change has been made */
     bool claimed;
     struct owner *owner;
     int64_t reserved; /* of its --max-stored */

@@ -16,7 +16,7 @@ MAY_INCLUDE = {
 }
 
 LIBRARY_ROOMS = {
-    r"microhttpd": {"server"},
+    r"microhttpd|gnutls": {"server"},
     r"jansson": {"api"},
     r"zlib": {"engine"},
     r"cblas|lapacke": {"cpu"},

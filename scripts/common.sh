@@ -22,7 +22,7 @@ need_packages() {
 
 need_build_packages() {
     need_packages build-essential cmake pkg-config libmicrohttpd-dev libjansson-dev \
-        libopenblas-dev liblapacke-dev zlib1g-dev "$@"
+        libgnutls28-dev libopenblas-dev liblapacke-dev zlib1g-dev "$@"
 }
 
 # Makes .venv hold what a requirements file names.

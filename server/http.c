@@ -2,15 +2,15 @@
 
 #include "core/util.h"
 #include "server/http_tuning.h"
+#include "server/log.h"
+#include "server/refusal.h"
 
-#include <errno.h>
 #include <math.h>
-#include <netdb.h>
+
 #include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* Replies are encoded a block at a time, which stays in the cache until it is sent. */
 #define SEND_BLOCK (256 * KIB)
@@ -18,9 +18,8 @@
 /* A reply up to this size leaves with its headers, in one write. */
 #define SMALL_REPLY (64 * KIB)
 
-/* How long a client that was refused early may go on sending, in all and without a pause. */
-#define LINGER_SECONDS 10.0
-#define LINGER_PAUSE_MS 500
+/* How long past its deadline a body may take to bring another byte, and be told that it is late. */
+#define LATE_BODY_SECONDS 0.5
 
 /* After a quicker request the client is still awake, and this thread hardly sleeps. */
 #define LEAST_POLL_SECONDS 200e-6
@@ -29,6 +28,7 @@
 struct exchange {
     struct request *request;
     bool refused_body;
+    bool refusal_sent; /* in the middle of the body */
 };
 
 static const char *find_header(void *connection, const char *name)
@@ -39,6 +39,43 @@ static const char *find_header(void *connection, const char *name)
 static int socket_of(struct MHD_Connection *connection)
 {
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
+/* NULL if there was no memory for it. */
+static struct peer *peer_of(struct MHD_Connection *connection)
+{
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+static void on_connection(void *peers, struct MHD_Connection *connection, void **peer,
+                          enum MHD_ConnectionNotificationCode event)
+{
+    if (event == MHD_CONNECTION_NOTIFY_STARTED) {
+        *peer = peer_open(peers, socket_of(connection));
+        if (!*peer)
+            shutdown(socket_of(connection), SHUT_RDWR);
+    } else if (*peer) {
+        peer_close(*peer);
+    }
+}
+
+/* Gives the client the whole timeout for whatever it is to do next. */
+static void allow_timeout(struct peer *peer)
+{
+    peer_allow_until(peer, clock_now() + peer->peers->timeout);
+}
+
+static void *on_first_line(void *unused, const char *target, struct MHD_Connection *connection)
+{
+    struct peer *peer = peer_of(connection);
+
+    (void)unused;
+    (void)target;
+    if (peer) {
+        peer->request_began = clock_now();
+        allow_timeout(peer);
+    }
+    return NULL;
 }
 
 static bool client_gone(void *connection)
@@ -93,48 +130,70 @@ static struct MHD_Response *make_response(struct request *request, int64_t lengt
     return response;
 }
 
+static bool add_headers(struct MHD_Response *response, const struct reply_head *head)
+{
+    for (int i = 0; i < head->header_count; i++)
+        if (!MHD_add_response_header(response, head->headers[i].name, head->headers[i].value))
+            return false;
+    return !head->closes || MHD_add_response_header(response, "Connection", "close");
+}
+
 static enum MHD_Result answer(struct MHD_Connection *connection, struct request *request)
 {
+    struct peer *peer = peer_of(connection);
+
+    peer_allow_until(peer, INFINITY); /* the request keeps its own deadline */
+
     const struct reply_head *head = request_answer(request);
     struct MHD_Response *response = head ? make_response(request, head->length) : NULL;
 
+    allow_timeout(peer);
     if (!response)
         return MHD_NO;
-    for (int i = 0; i < head->header_count; i++)
-        MHD_add_response_header(response, head->headers[i].name, head->headers[i].value);
 
-    enum MHD_Result queued = MHD_queue_response(connection, (unsigned)head->status, response);
+    enum MHD_Result queued = add_headers(response, head)
+                                 ? MHD_queue_response(connection, (unsigned)head->status, response)
+                                 : MHD_NO;
 
     MHD_destroy_response(response);
     return queued;
 }
 
-static enum MHD_Result begin(struct api *api, struct MHD_Connection *connection, const char *path,
+static enum MHD_Result begin(struct http *http, struct MHD_Connection *connection, const char *path,
                              const char *method, void **state)
 {
+    struct peer *peer = peer_of(connection);
+
+    if (!peer)
+        return MHD_NO;
+
     struct request_head head = {
         .method = method,
         .path = path,
+        .began = peer->request_began,
+        .on_probe_port = http->is_probe_port,
+        .past_limit = !peer_admit(peer),
         .header = find_header,
         .watch = {client_gone, connection},
     };
     struct exchange *exchange = malloc(sizeof *exchange);
 
     MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, add_to_query, &head.query);
+    peer_allow_until(peer, head.began + http->peers.timeout + LATE_BODY_SECONDS);
 
-    struct request *request = exchange ? request_begin(api, &head) : NULL;
+    struct request *request = exchange ? request_begin(http->api, &head) : NULL;
 
     if (!request) {
         free(exchange);
         return MHD_NO;
     }
-    *exchange = (struct exchange){request, request_refuses_body(request)};
+    *exchange = (struct exchange){request, .refused_body = request_refuses_body(request)};
     *state = exchange;
     return exchange->refused_body ? answer(connection, request) : MHD_YES;
 }
 
 /* Called with the headers, then with each piece of the body, then with nothing. */
-static enum MHD_Result on_request(void *api, struct MHD_Connection *connection, const char *path,
+static enum MHD_Result on_request(void *http, struct MHD_Connection *connection, const char *path,
                                   const char *method, const char *version, const char *data,
                                   size_t *size, void **state)
 {
@@ -143,23 +202,16 @@ static enum MHD_Result on_request(void *api, struct MHD_Connection *connection, 
 
     (void)version;
     if (!exchange)
-        return begin(api, connection, path, method, state);
+        return begin(http, connection, path, method, state);
     if (received == 0)
         return answer(connection, exchange->request);
     *size = 0;
-    return request_feed(exchange->request, data, received) ? MHD_YES : MHD_NO;
-}
-
-/* Closing on unread bytes resets the connection, and the client would never see the refusal. */
-static void linger(int socket)
-{
-    struct pollfd watched = {.fd = socket, .events = POLLIN};
-    double until = clock_now() + LINGER_SECONDS;
-
-    shutdown(socket, SHUT_WR);
-    while (clock_now() < until && poll(&watched, 1, LINGER_PAUSE_MS) > 0 &&
-           recv(socket, NULL, MIB, MSG_TRUNC | MSG_DONTWAIT) > 0)
-        continue;
+    request_feed(exchange->request, data, received);
+    if (!request_refuses_body(exchange->request))
+        return MHD_YES;
+    exchange->refused_body = true;
+    exchange->refusal_sent = refusal_send(connection, socket_of(connection), exchange->request);
+    return MHD_NO;
 }
 
 /* Spares a client that sends one request after another the time that this thread takes to wake. */
@@ -171,74 +223,58 @@ static void await_next_request(int socket, double seconds)
         sched_yield();
 }
 
-static void on_completed(void *unused, struct MHD_Connection *connection, void **state,
+static void on_completed(void *argument, struct MHD_Connection *connection, void **state,
                          enum MHD_RequestTerminationCode how)
 {
+    const struct http *http = argument;
+    struct peer *peer = peer_of(connection);
     struct exchange *exchange = *state;
-    enum status ending = how == MHD_REQUEST_TERMINATED_COMPLETED_OK      ? STATUS_OK
-                         : how == MHD_REQUEST_TERMINATED_TIMEOUT_REACHED ? STATUS_DEADLINE_EXCEEDED
-                                                                         : STATUS_ABANDONED;
 
-    (void)unused;
     if (!exchange)
         return;
+
+    bool sent = how == MHD_REQUEST_TERMINATED_COMPLETED_OK || exchange->refusal_sent;
     double poll_seconds = request_poll_seconds(exchange->request);
 
-    request_end(exchange->request, ending, log_request);
-    if (poll_seconds >= LEAST_POLL_SECONDS && ending == STATUS_OK)
-        await_next_request(socket_of(connection), poll_seconds);
-    if (exchange->refused_body && ending == STATUS_OK)
-        linger(socket_of(connection));
+    request_end(exchange->request,
+                sent            ? STATUS_OK
+                : peer->was_cut ? STATUS_DEADLINE_EXCEEDED
+                                : STATUS_ABANDONED,
+                log_request);
+    allow_timeout(peer);
+    if (sent && poll_seconds >= LEAST_POLL_SECONDS)
+        await_next_request(peer->socket, poll_seconds);
+    if (sent && exchange->refused_body)
+        refusal_linger(peer, http->api->max_body);
     free(exchange);
     *state = NULL;
 }
 
-static void describe(struct listener *listener, const struct address *address)
+enum status http_start(struct http *http)
 {
-    bool bracket = address->socket.ss_family == AF_INET6;
-    char host[64] = "?", port[8] = "?";
+    const struct tls *tls = http->tls;
+    struct MHD_OptionItem tls_options[] = {
+        {MHD_OPTION_HTTPS_MEM_CERT, 0, tls ? tls->certificate.data : NULL},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0, tls ? tls->key.data : NULL},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
+        {MHD_OPTION_END, 0, NULL},
+    };
 
-    getnameinfo((const struct sockaddr *)&address->socket, address->size, host, sizeof host, port,
-                sizeof port, NI_NUMERICHOST | NI_NUMERICSERV);
-    snprintf(listener->url, sizeof listener->url, "http://%s%s%s:%s", bracket ? "[" : "", host,
-             bracket ? "]" : "", port);
+    http->peers.counts = &http->api->connections;
+    pthread_mutex_init(&http->peers.lock, NULL);
+    http->daemon = MHD_start_daemon(
+        HTTP_FLAGS | (tls ? MHD_USE_TLS : 0), 0, NULL, NULL, on_request, http,
+        MHD_OPTION_LISTEN_SOCKET, http->socket, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
+        (size_t)HTTP_CONNECTION_MEMORY, MHD_OPTION_CONNECTION_LIMIT,
+        (unsigned)(http->peers.limit + SPARE_PEERS), MHD_OPTION_NOTIFY_CONNECTION, on_connection,
+        &http->peers, MHD_OPTION_URI_LOG_CALLBACK, on_first_line, NULL, MHD_OPTION_NOTIFY_COMPLETED,
+        on_completed, http, MHD_OPTION_UNESCAPE_CALLBACK, unescape, NULL,
+        tls ? MHD_OPTION_ARRAY : MHD_OPTION_END, tls_options, MHD_OPTION_END);
+    return http->daemon ? STATUS_OK : FAIL(STATUS_INTERNAL, "libmicrohttpd did not start");
 }
 
-enum status http_listen(struct listener *listener, const struct address *address)
+void http_stop(struct http *http)
 {
-    struct address bound = *address;
-    int fd = socket(address->socket.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    int on = 1;
-
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
-        bind(fd, (const struct sockaddr *)&address->socket, address->size) != 0 ||
-        listen(fd, SOMAXCONN) != 0 ||
-        getsockname(fd, (struct sockaddr *)&bound.socket, &bound.size) != 0) {
-        const char *why = strerror(errno);
-
-        if (fd >= 0)
-            close(fd);
-        describe(listener, address);
-        return FAIL(STATUS_INTERNAL, "cannot listen on %s: %s", listener->url, why);
-    }
-    listener->socket = fd;
-    describe(listener, &bound);
-    return STATUS_OK;
-}
-
-enum status http_start(struct MHD_Daemon **daemon, const struct listener *listener, struct api *api,
-                       int64_t max_connections)
-{
-    *daemon = MHD_start_daemon(
-        HTTP_FLAGS, 0, NULL, NULL, on_request, api, MHD_OPTION_LISTEN_SOCKET, listener->socket,
-        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)HTTP_CONNECTION_MEMORY,
-        MHD_OPTION_CONNECTION_LIMIT, (unsigned)max_connections, MHD_OPTION_CONNECTION_TIMEOUT,
-        (unsigned)ceil(api->timeout), MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL,
-        MHD_OPTION_UNESCAPE_CALLBACK, unescape, NULL, MHD_OPTION_END);
-    return *daemon ? STATUS_OK : FAIL(STATUS_INTERNAL, "libmicrohttpd did not start");
-}
-
-void http_stop(struct MHD_Daemon *daemon)
-{
-    MHD_stop_daemon(daemon);
+    MHD_stop_daemon(http->daemon);
+    pthread_mutex_destroy(&http->peers.lock);
 }

@@ -1,23 +1,23 @@
 /*
- * The HTTP server: carries requests between libmicrohttpd and the api, on a thread for each
- * connection. Start and stop it from one thread.
+ * The HTTP server of one port: carries requests between libmicrohttpd and the api, on a thread for
+ * each connection. Start and stop it from one thread.
  */
 #pragma once
 
-#include "server/settings.h"
+#include "server/peers.h"
+#include "server/tls.h"
 
-struct MHD_Daemon;
-
-struct listener {
-    int socket;
-    char url[96];
+struct http {
+    struct api *api;
+    int socket;            /* listening; the server takes it over */
+    const struct tls *tls; /* or NULL */
+    bool is_probe_port;
+    struct peers peers; /* the caller sets its limit and timeout */
+    struct MHD_Daemon *daemon;
 };
 
-enum status http_listen(struct listener *listener, const struct address *address);
-
-/* Takes over the listener's socket. The api must outlast the server. */
-enum status http_start(struct MHD_Daemon **daemon, const struct listener *listener, struct api *api,
-                       int64_t max_connections);
+/* The api must outlast the server. */
+enum status http_start(struct http *http);
 
 /* Closes every connection, and waits for their threads. */
-void http_stop(struct MHD_Daemon *daemon);
+void http_stop(struct http *http);

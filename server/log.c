@@ -71,18 +71,23 @@ void log_message(const char *format, ...)
 void log_request(const struct request_record *record)
 {
     const char *code = record->code ? record->code : "ok";
+    char caller[MAX_NAME + 16] = "";
 
+    if (*record->caller)
+        snprintf(caller, sizeof caller, chosen == LOG_JSON ? ", \"caller\": \"%s\"" : " caller=%s",
+                 record->caller);
     if (chosen == LOG_JSON)
         fprintf(stderr,
                 "{\"time\": \"%s\", \"method\": \"%s\", \"path\": \"%s\", \"status\": %d, "
                 "\"code\": \"%s\", \"ms\": %.3f, \"bytes_in\": %" PRId64 ", \"bytes_out\": %" PRId64
-                ", \"id\": \"%s\"}\n",
+                ", \"id\": \"%s\"%s}\n",
                 timestamp().text, escaped(record->method, false).text,
                 escaped(record->path, false).text, record->status, code, record->seconds * 1e3,
-                record->bytes_received, record->bytes_sent, escaped(record->id, false).text);
+                record->bytes_received, record->bytes_sent, escaped(record->id, false).text,
+                caller);
     else if (chosen == LOG_TEXT)
-        fprintf(stderr, "%s %s %s %d %s %.3fms in=%" PRId64 " out=%" PRId64 " id=%s\n",
+        fprintf(stderr, "%s %s %s %d %s %.3fms in=%" PRId64 " out=%" PRId64 " id=%s%s\n",
                 timestamp().text, escaped(record->method, true).text,
                 escaped(record->path, true).text, record->status, code, record->seconds * 1e3,
-                record->bytes_received, record->bytes_sent, escaped(record->id, true).text);
+                record->bytes_received, record->bytes_sent, escaped(record->id, true).text, caller);
 }

@@ -1,17 +1,31 @@
-/* The process: start, wait for a signal, drain, stop. */
+/* The process: start, watch the connections until a signal comes, drain, stop. */
 #include "core/util.h"
 #include "server/backends.h"
 #include "server/http.h"
+#include "server/keys.h"
+#include "server/probe.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { EXIT_USAGE = 2 };
+enum { EXIT_USAGE = 2, PROBE_CONNECTIONS = 64 };
+
+#define PROBE_TIMEOUT_SECONDS 5.0
+#define LONGEST_WATCH_SECONDS 1.0
+
+struct service {
+    struct api api;
+    struct keys keys;
+    struct tls tls;
+    struct http ports[2]; /* that of --listen, and any of --probe-listen */
+    int port_count;
+};
 
 /*
  * Libraries start threads before main, with no signal blocked, so the signal is caught by a
@@ -53,67 +67,137 @@ static enum status prepare_process(void)
     return STATUS_OK;
 }
 
-static void pause_briefly(void)
+static enum status open_access(struct service *service, const struct settings *settings)
+{
+    TRY(keys_open(&service->keys, settings->api_keys, settings->api_key));
+    if (settings->tls_cert)
+        TRY(tls_open(&service->tls, settings->tls_cert, settings->tls_key));
+    service->api.access = (struct access){
+        .identify = settings->api_keys || settings->api_key ? keys_identify : NULL,
+        .keys = &service->keys,
+        .origins = settings->cors_origin,
+        .tls = settings->tls_cert != NULL,
+        .has_probe_port = settings->probe_listen.size > 0,
+    };
+    return STATUS_OK;
+}
+
+static enum status open_ports(struct service *service, struct settings *settings)
+{
+    struct api *api = &service->api;
+
+    service->ports[service->port_count++] = (struct http){
+        api,
+        .tls = api->access.tls ? &service->tls : NULL,
+        .peers = {.limit = settings->max_connections, .timeout = api->timeout},
+    };
+    TRY(address_listen(&settings->listen, api->access.tls, &service->ports[0].socket));
+    if (!api->access.has_probe_port)
+        return STATUS_OK;
+    service->ports[service->port_count++] = (struct http){
+        api,
+        .is_probe_port = true,
+        .peers = {.limit = PROBE_CONNECTIONS, .timeout = PROBE_TIMEOUT_SECONDS},
+    };
+    return address_listen(&settings->probe_listen, false, &service->ports[1].socket);
+}
+
+static enum status start(struct service *service, struct settings *settings)
+{
+    struct api *api = &service->api;
+
+    TRY(prepare_process());
+    TRY(open_access(service, settings));
+    TRY(open_ports(service, settings));
+    TRY(backends_open(&api->engine, settings));
+    TRY(engine_open_store(api->engine));
+    for (int i = 0; i < service->port_count; i++)
+        TRY(http_start(&service->ports[i]));
+    log_message("listening on %s", address_url(&settings->listen, api->access.tls).text);
+    if (api->access.has_probe_port)
+        log_message("probes and metrics on %s", address_url(&settings->probe_listen, false).text);
+    TRY(engine_start(api->engine));
+    api->state = API_READY;
+    log_message("ready");
+    return STATUS_OK;
+}
+
+static void cut_overdue(struct service *service)
+{
+    for (int i = 0; i < service->port_count; i++)
+        peers_cut_overdue(&service->ports[i].peers);
+}
+
+static void watch_until_stopped(struct service *service)
+{
+    int pause_ms = (int)ceil(1e3 * fmin(LONGEST_WATCH_SECONDS, service->api.timeout / 8));
+
+    while (poll(&(struct pollfd){.fd = stop_pipe[0], .events = POLLIN}, 1, pause_ms) <= 0)
+        cut_overdue(service);
+}
+
+static void watch_briefly(struct service *service)
 {
     struct timespec pause = clock_timespec(0.005);
 
     nanosleep(&pause, NULL);
+    cut_overdue(service);
 }
 
 /* Tells whether every request finished in time. */
-static bool drain(struct api *api, double delay, double timeout)
+static bool drain(struct service *service, double delay, double timeout)
 {
+    struct api *api = &service->api;
     double until = clock_now() + delay;
 
     api->state = API_DRAINING;
-    while (clock_now() < until)
-        pause_briefly();
+    while (clock_now() < until && queue_health(&api->engine->queue) == STATUS_OK)
+        watch_briefly(service);
     api->state = API_CLOSED;
-    until = clock_now() + timeout;
-    while (api->in_flight > 0 && clock_now() < until)
-        pause_briefly();
-    return api->in_flight == 0;
+    for (until = clock_now() + timeout; api->in_flight > 0; watch_briefly(service))
+        if (clock_now() >= until)
+            return false;
+    return true;
 }
 
-static enum status serve(struct api *api, const struct settings *settings)
+static enum status stop(struct service *service, const struct settings *settings)
 {
-    struct MHD_Daemon *daemon;
-    struct listener listener;
-
-    TRY(prepare_process());
-    TRY(http_listen(&listener, &settings->listen));
-    TRY(backends_open(&api->engine, settings));
-    TRY(engine_open_store(api->engine));
-    TRY(http_start(&daemon, &listener, api, settings->max_connections));
-    log_message("listening on %s", listener.url);
-    TRY(engine_start(api->engine));
-    api->state = API_READY;
-    log_message("ready");
-
-    /* ThreadSanitizer holds a signal back for as long as a restarted read lasts. */
-    while (poll(&(struct pollfd){.fd = stop_pipe[0], .events = POLLIN}, 1, -1) < 0 &&
-           errno == EINTR)
-        continue;
-
-    bool healthy = queue_health(&api->engine->queue) == STATUS_OK;
+    struct engine *engine = service->api.engine;
 
     log_message("draining");
-    if (!drain(api, healthy ? settings->drain_delay : 0, settings->drain_timeout))
+
+    bool finished = drain(service, settings->drain_delay, settings->drain_timeout);
+
+    TRY(queue_health(&engine->queue));
+    if (!finished)
         return FAIL(STATUS_DEADLINE_EXCEEDED, "--drain-timeout cut off %d requests",
-                    (int)api->in_flight);
-    TRY(queue_health(&api->engine->queue));
-    http_stop(daemon);
+                    (int)service->api.in_flight);
+    for (int i = 0; i < service->port_count; i++)
+        http_stop(&service->ports[i]);
     /* A job whose request has left is not worth waiting for, and cannot be interrupted. */
-    if (!engine_is_idle(api->engine))
+    if (!engine_is_idle(engine))
         _exit(EXIT_SUCCESS);
-    engine_close(api->engine);
+    engine_close(engine);
+    tls_close(&service->tls);
+    keys_close(&service->keys);
     return STATUS_OK;
+}
+
+static enum status serve(struct settings *settings)
+{
+    static struct service service; /* threads still use it after a failure */
+
+    settings->engine.report = log_message;
+    settings->engine.on_failure = ask_to_stop;
+    api_init(&service.api, settings->max_body, settings->timeout);
+    TRY(start(&service, settings));
+    watch_until_stopped(&service);
+    return stop(&service, settings);
 }
 
 int main(int argc, char **argv)
 {
     struct settings settings;
-    struct api api;
 
     if (settings_read(&settings, argc, argv) != STATUS_OK) {
         log_message("%s", error_last()->detail);
@@ -125,13 +209,9 @@ int main(int argc, char **argv)
         printf("linalgd %s (%s)\n", LINALGD_VERSION, backends_built);
     if (settings.help || settings.version)
         return EXIT_SUCCESS;
-
     log_set_format(settings.log);
-    settings.engine.report = log_message;
-    settings.engine.on_failure = ask_to_stop;
-    api_init(&api, settings.max_body, settings.timeout);
 
-    enum status status = serve(&api, &settings);
+    enum status status = settings.probe ? probe(&settings) : serve(&settings);
 
     if (status == STATUS_OK)
         return EXIT_SUCCESS;

@@ -2,11 +2,11 @@
 
 #include "core/util.h"
 #include "cpu/cpu.h"
+#include "server/keys.h"
 
-#include <arpa/inet.h>
 #include <ctype.h>
 #include <math.h>
-#include <netdb.h>
+#include <regex.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -131,27 +131,26 @@ static const char *parse_devices(const struct setting *setting, const char *text
 
 static const char *parse_address(const struct setting *setting, const char *text, void *member)
 {
-    static const char expected[] = "HOST:PORT, such as 127.0.0.1:8080 or [::1]:8080";
-    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
-    const char *colon = strrchr(text, ':');
-    struct address *address = member;
-    struct addrinfo *found;
-    char host[256];
-    char *end;
+    (void)setting;
+    return address_parse(member, text) ? NULL : "HOST:PORT, such as 127.0.0.1:8080 or [::1]:8080";
+}
+
+/* Browsers send an origin with no path, so one with even a slash would never match. */
+#define ORIGIN "([a-z][a-z0-9+.-]*://[][a-z0-9._:-]+|null)"
+
+static const char *parse_origins(const struct setting *setting, const char *text, void *member)
+{
+    static const char pattern[] = "^([*]|" ORIGIN "( *, *" ORIGIN ")*)$";
+    regex_t origins;
+    bool valid = regcomp(&origins, pattern, REG_EXTENDED | REG_ICASE | REG_NOSUB) == 0;
 
     (void)setting;
-    if (!colon || !isdigit((unsigned char)colon[1]) || strtol(colon + 1, &end, 10) > 65535 || *end)
-        return expected;
-
-    int bracket = text[0] == '[' && colon[-1] == ']';
-
-    snprintf(host, sizeof host, "%.*s", (int)(colon - text) - 2 * bracket, text + bracket);
-    if (getaddrinfo(host, colon + 1, &hints, &found) != 0)
-        return expected;
-    address->size = found->ai_addrlen;
-    memcpy(&address->socket, found->ai_addr, found->ai_addrlen);
-    freeaddrinfo(found);
-    return NULL;
+    if (valid) {
+        valid = regexec(&origins, text, 0, NULL, 0) == 0;
+        regfree(&origins);
+    }
+    *(const char **)member = text;
+    return valid ? NULL : "*, or origins such as https://example.com:8443, with commas between";
 }
 
 #define AT(member) offsetof(struct settings, member)
@@ -160,9 +159,19 @@ enum { MAX_SECONDS = 1000000 };
 
 static const struct setting table[] = {
     {"listen", parse_address, AT(listen), "HOST:PORT", "127.0.0.1:8080",
-     .help = "Where to serve; port 0 takes any free one. Beyond loopback it needs --no-auth"},
+     .help =
+         "Where to serve; port 0 takes any free one. Beyond loopback it needs keys or --no-auth"},
+    {"probe-listen", parse_address, AT(probe_listen), "HOST:PORT",
+     .help = "A second port for health and metrics, which a flood on the first cannot starve"},
+    {"api-keys", parse_path, AT(api_keys), "PATH",
+     .help = "A file of NAME:KEY or NAME:KEY:admin lines, read again when it changes"},
     {"no-auth", parse_switch, AT(no_auth),
      .help = "Serve anyone who can reach an address that is not loopback"},
+    {"tls-cert", parse_path, AT(tls_cert), "PATH",
+     .help = "Serve HTTPS with this PEM certificate and its chain"},
+    {"tls-key", parse_path, AT(tls_key), "PATH", .help = "Its private key"},
+    {"cors-origin", parse_origins, AT(cors_origin), "LIST",
+     .help = "The origins whose web pages may call, such as https://example.com; * for any"},
     {"backend", parse_choice, AT(backend), "auto|cuda|cpu", "auto",
      .help = "cuda exits if no GPU works; auto falls back to the CPU and says why"},
     {"devices", parse_devices, AT(engine.devices), "LIST", "all",
@@ -177,7 +186,7 @@ static const struct setting table[] = {
     {"pinned-memory", parse_size, AT(engine.pinned_memory), "SIZE", "2G",
      .help = "The part of that which may be pinned; past it, buffers are pageable"},
     {"max-stored", parse_size, AT(engine.max_stored), "SIZE", NULL,
-     "The most that stored tensors may take in all; by default no limit", .min = 1},
+     "The most that stored tensors may take for each key's name; by default no limit", .min = 1},
     {"data-dir", parse_path, AT(engine.data_dir), "PATH",
      .help = "Where tensors that are stored with persist=true are kept; made if need be"},
     {"max-work", parse_real, AT(engine.max_work), "N", NULL,
@@ -195,6 +204,9 @@ static const struct setting table[] = {
      "How long those in flight then have to finish", .max = MAX_SECONDS},
     {"log", parse_choice, AT(log), "text|json|none", "text",
      .help = "A line for each request, on standard error"},
+    {"probe", parse_switch, AT(probe),
+     .help = "Exit 0 if the server that has these settings is ready, and else 1",
+     .is_action = true},
     {"version", parse_switch, AT(version), .help = "Print the version", .is_action = true},
     {"help", parse_switch, AT(help), .help = "Print this", .is_action = true},
 };
@@ -258,14 +270,17 @@ static enum status apply(struct settings *settings, const struct setting *settin
                 flag ? setting->name : variable.name, text, expected);
 }
 
-static bool is_loopback(const struct address *address)
+static enum status check_access(const struct settings *settings)
 {
-    const struct sockaddr_in *v4 = (const void *)&address->socket;
-    const struct sockaddr_in6 *v6 = (const void *)&address->socket;
-
-    if (address->socket.ss_family == AF_INET)
-        return ntohl(v4->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
-    return IN6_IS_ADDR_LOOPBACK(&v6->sin6_addr);
+    if (!settings->tls_cert != !settings->tls_key)
+        return FAIL(STATUS_INVALID_ARGUMENT, "--tls-cert and --tls-key go together; give both");
+    if (address_is_loopback(&settings->listen) || settings->api_keys || settings->api_key ||
+        settings->no_auth)
+        return STATUS_OK;
+    return FAIL(
+        STATUS_INVALID_ARGUMENT,
+        "--listen is not a loopback address, so anyone who reaches it could use the server; "
+        "give --api-keys or " KEY_VARIABLE ", or --no-auth if that is meant");
 }
 
 enum status settings_read(struct settings *settings, int argc, char **argv)
@@ -283,18 +298,19 @@ enum status settings_read(struct settings *settings, int argc, char **argv)
 
     for (int i = 0; i < COUNT_OF(table); i++)
         TRY(apply(settings, &table[i], given[i]));
-    if (!is_loopback(&settings->listen) && !settings->no_auth)
-        return FAIL(STATUS_INVALID_ARGUMENT,
-                    "--listen is not a loopback address, so anyone who reaches it could use the "
-                    "server; add --no-auth if that is meant");
-    return STATUS_OK;
+
+    const char *key = getenv(KEY_VARIABLE);
+
+    settings->api_key = key && *key ? key : NULL;
+    return settings->probe ? STATUS_OK : check_access(settings);
 }
 
 void settings_help(FILE *out)
 {
     fputs("Usage: linalgd [flags]\n\n"
           "Serves a GPU's linear algebra over HTTP. A flag beats its environment variable.\n"
-          "A SIZE is in bytes, or ends in K, M or G (powers of 1024).\n\n",
+          "A SIZE is in bytes, or ends in K, M or G (powers of 1024).\n"
+          "The variable " KEY_VARIABLE " gives one admin key.\n\n",
           out);
     for (const struct setting *setting = table; setting < table + COUNT_OF(table); setting++) {
         fprintf(out, "  --%s%s%s", setting->name, setting->placeholder ? " " : "",

@@ -2,26 +2,22 @@
 #pragma once
 
 #include "engine/engine.h"
+#include "server/address.h"
 #include "server/log.h"
 
 #include <stdio.h>
-#include <sys/socket.h>
-
-struct address {
-    struct sockaddr_storage socket;
-    socklen_t size;
-};
 
 enum backend_choice { BACKEND_AUTO, BACKEND_CUDA, BACKEND_CPU };
 
 struct settings {
-    struct address listen;
-    int backend; /* a backend_choice */
+    struct address listen, probe_listen;
+    const char *api_keys, *api_key, *tls_cert, *tls_key, *cors_origin; /* each may be NULL */
+    int backend;                                                       /* a backend_choice */
     struct engine_config engine;
     int64_t max_body, max_connections;
     double timeout, drain_delay, drain_timeout;
     int log; /* a log_format */
-    bool no_auth, version, help;
+    bool no_auth, probe, version, help;
 };
 
 /* Fails with a message of one line. */

@@ -8,6 +8,7 @@ import json
 import math
 import os
 import re
+import ssl
 import subprocess
 import tempfile
 import time
@@ -120,9 +121,17 @@ class Reply:
 class Caller:
     """Sends requests, each on a connection of its own."""
 
-    def __init__(self, port: int, namespace: str | None = None) -> None:
-        self.port = port
+    def __init__(
+        self,
+        port: int,
+        namespace: str | None = None,
+        key: str | None = None,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
+        self.port, self.tls = port, tls
         self.headers = {"Linalgd-Namespace": namespace} if namespace else {}
+        if key:
+            self.headers["Authorization"] = f"Bearer {key}"
 
     def request(
         self,
@@ -131,7 +140,11 @@ class Caller:
         body: bytes | Iterable[bytes] | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> Reply:
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
+        connection = (
+            http.client.HTTPSConnection("127.0.0.1", self.port, timeout=120, context=self.tls)
+            if self.tls
+            else http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
+        )
         try:
             connection.request(method, path, body, self.headers | dict(headers or {}))
             response = connection.getresponse()
@@ -176,13 +189,15 @@ class Caller:
 class Server(Caller):
     """A linalgd process on a free loopback port, ready when the constructor returns."""
 
-    def __init__(self, *flags: str, env: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, *flags: str, env: Mapping[str, str] | None = None, program: str = "linalgd"
+    ) -> None:
         self._directory = tempfile.TemporaryDirectory()
         self._log = Path(self._directory.name) / "log"
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("LINALGD_")}
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                [BUILD / "linalgd", "--listen", "127.0.0.1:0", *flags],
+                [BUILD / program, "--listen", "127.0.0.1:0", *flags],
                 stderr=log,
                 env=inherited | dict(env or {}),
             )
@@ -192,7 +207,7 @@ class Server(Caller):
                 self.process.kill()
                 raise RuntimeError(f"the server did not start:\n{self.log}")
             time.sleep(0.01)
-        super().__init__(int(re.findall(r"listening on http://\S+:(\d+)", self.log)[0]))
+        super().__init__(int(re.findall(r"listening on https?://\S+:(\d+)", self.log)[0]))
 
     @property
     def log(self) -> str:

@@ -50,6 +50,7 @@ static int send(struct message message, int64_t piece)
     struct request_head head = {
         .method = message.method,
         .path = message.path,
+        .began = clock_now(),
         .query = {message.query_name != NULL, 0, {message.query_name}, {message.query_value}},
         .header = find_header,
         .watch.client = &message,

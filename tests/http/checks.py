@@ -1,14 +1,16 @@
 """Assertions and inputs that several test files use."""
 
 import http.client
+import os
 import socket
+import subprocess
 import time
 
 import numpy as np
 import scipy.sparse
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.service import Reply, decode, encode
+from tests.service import BUILD, Reply, decode, encode
 
 REAL_TYPES = ["float16", "bfloat16", "float32", "float64"]
 COMPUTING_TYPES = [*REAL_TYPES, "complex64", "complex128"]
@@ -85,6 +87,13 @@ def device_stats(server, part="memory", device=0):
 
 def ref(name):
     return {"ref": name}
+
+
+def run_command(*flags, **env):
+    command = [BUILD / "linalgd", *flags]
+    return subprocess.run(
+        command, env=os.environ | env, capture_output=True, text=True, timeout=60, check=False
+    )
 
 
 def send_head(server, path, length, extra=""):

@@ -1,36 +1,27 @@
 """The command: its settings, its log, and how it starts and stops."""
 
 import json
-import os
 import re
 import socket
-import subprocess
 
 import pytest
 
-from tests.http.checks import assert_problem, eventually, read_reply, send_head
-from tests.service import BUILD, ROOT, Server
+from tests.http.checks import assert_problem, eventually, read_reply, run_command, send_head
+from tests.service import ROOT, Server
 
 BODY = b'{"a": [2], "b": [3]}'
 
 
-def run(*flags, **env):
-    command = [BUILD / "linalgd", *flags]
-    return subprocess.run(
-        command, env=os.environ | env, capture_output=True, text=True, timeout=60, check=False
-    )
-
-
 def test_help_and_version():
-    usage = run("--help", LINALGD_CONTEXTS="wrong")
+    usage = run_command("--help", LINALGD_CONTEXTS="wrong")
     assert usage.returncode == 0
     assert "--listen HOST:PORT  (default 127.0.0.1:8080)  [LINALGD_LISTEN]" in usage.stdout
     assert "LINALGD_HELP" not in usage.stdout
-    assert re.fullmatch(r"linalgd \d+\.\d+\.\d+ \(.*CPU.*\)\n", run("--version").stdout)
+    assert re.fullmatch(r"linalgd \d+\.\d+\.\d+ \(.*CPU.*\)\n", run_command("--version").stdout)
 
 
 def test_the_manual_has_every_flag():
-    flags = re.findall(r"^  (--[\w-]+)", run("--help").stdout, re.MULTILINE)
+    flags = re.findall(r"^  (--[\w-]+)", run_command("--help").stdout, re.MULTILINE)
     manual = (ROOT / "docs" / "running.md").read_text()
     assert len(flags) > 10
     assert [flag for flag in flags if f"`{flag}`" not in manual] == []
@@ -56,7 +47,7 @@ def test_the_manual_has_every_flag():
     ],
 )
 def test_a_bad_setting_exits_2_with_one_line(flags, env, says):
-    ended = run(*flags, **env)
+    ended = run_command(*flags, **env)
     assert ended.returncode == 2
     [line] = ended.stderr.splitlines()
     assert says in line
@@ -71,7 +62,7 @@ def test_a_flag_beats_its_variable():
 
 
 def test_a_port_in_use_is_named(cpu_server):
-    ended = run("--listen", f"127.0.0.1:{cpu_server.port}")
+    ended = run_command("--listen", f"127.0.0.1:{cpu_server.port}")
     assert ended.returncode == 1
     assert f"cannot listen on http://127.0.0.1:{cpu_server.port}" in ended.stderr
 
@@ -83,7 +74,7 @@ def test_auto_says_what_it_chose_and_why(backend):
 
 
 def test_cuda_without_a_gpu_exits():
-    ended = run("--backend", "cuda", "--listen", "127.0.0.1:0", CUDA_VISIBLE_DEVICES="")
+    ended = run_command("--backend", "cuda", "--listen", "127.0.0.1:0", CUDA_VISIBLE_DEVICES="")
     assert ended.returncode == 1
     assert "no GPU works: " in ended.stderr
 

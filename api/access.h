@@ -1,0 +1,15 @@
+/* Who may make a request: its origin, its key, and what is for admins. No state of its own. */
+#pragma once
+
+#include "api/request.h"
+
+/* Refuses a foreign Origin, and makes a preflight from an allowed one a route of its own. */
+enum status access_check_origin(struct request *request);
+
+/* Sets the request's caller. Only a route that is for anyone needs no key; no route needs one. */
+enum status access_identify(struct request *request);
+
+enum status access_require_admin(const struct request *request, const char *what);
+
+/* What a browser or a refused client needs to be told, for any reply. */
+void access_add_headers(struct request *request);

@@ -1,0 +1,7 @@
+/* --probe: the client that asks a running server whether it is ready. */
+#pragma once
+
+#include "server/settings.h"
+
+/* Fails, saying why, unless /readyz answers 200 within a few seconds. */
+enum status probe(const struct settings *settings);

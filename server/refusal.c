@@ -1,0 +1,68 @@
+#include "server/refusal.h"
+
+#include "core/util.h"
+
+#include <gnutls/gnutls.h>
+#include <inttypes.h>
+#include <math.h>
+#include <microhttpd.h>
+#include <poll.h>
+#include <stdio.h>
+
+#define LEAST_LINGER_SECONDS 10.0
+
+enum {
+    LONGEST_PAUSE_MS = 2000,
+    /* A problem document and its headers, and no more than one TLS record. */
+    LONGEST_REFUSAL = 16 * 1024,
+};
+
+/* Gives the length, or 0 if it does not fit. */
+static int64_t write_reply(struct request *request, char *text, int64_t room)
+{
+    const struct reply_head *head = request_answer(request);
+
+    if (!head)
+        return 0;
+
+    int64_t size =
+        snprintf(text, (size_t)room,
+                 "HTTP/1.1 %d %s\r\nConnection: close\r\nContent-Length: %" PRId64 "\r\n",
+                 head->status, MHD_get_reason_phrase_for((unsigned)head->status), head->length);
+
+    for (int i = 0; i < head->header_count && size < room; i++)
+        size += snprintf(text + size, (size_t)(room - size), "%s: %s\r\n", head->headers[i].name,
+                         head->headers[i].value);
+    if (size + 2 + head->length >= room)
+        return 0;
+    size += snprintf(text + size, (size_t)(room - size), "\r\n");
+    return size + request_read_reply(request, text + size, head->length);
+}
+
+bool refusal_send(struct MHD_Connection *connection, int socket, struct request *request)
+{
+    const union MHD_ConnectionInfo *tls =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
+    char text[LONGEST_REFUSAL];
+    int64_t size = write_reply(request, text, sizeof text);
+
+    if (size == 0)
+        return false;
+    if (tls)
+        return gnutls_record_send(tls->tls_session, text, (size_t)size) == size;
+    return send(socket, text, (size_t)size, MSG_NOSIGNAL | MSG_DONTWAIT) == size;
+}
+
+void refusal_linger(struct peer *peer, int64_t most)
+{
+    struct pollfd watched = {.fd = peer->socket, .events = POLLIN};
+    double least = clock_now() + LEAST_LINGER_SECONDS;
+    ssize_t got = 1;
+
+    peer_allow_until(peer, fmax(least, peer->request_began + peer->peers->timeout));
+    shutdown(peer->socket, SHUT_WR);
+    for (; got > 0 && !peer->was_cut && (most >= 0 || clock_now() < least) &&
+           poll(&watched, 1, LONGEST_PAUSE_MS) > 0;
+         most -= got)
+        got = recv(peer->socket, NULL, MIB, MSG_TRUNC | MSG_DONTWAIT);
+}

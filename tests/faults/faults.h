@@ -1,0 +1,31 @@
+/*
+ * linalgd_faulty is the server's own code, linked with wrappers that break it as a request's
+ * Test-Fault header asks:
+ *
+ *   allocation N   the request's Nth allocation fails
+ *   allocations N  that and all its later ones fail
+ *   stall N        the next element-wise step keeps the device busy for N ms, at most 10 s
+ *   trap           the next element-wise step faults the device
+ *   trap-now       the device faults at once, outside any job
+ *
+ * A GPU really stalls and faults. The CPU backend sleeps, and reports errors as a GPU would.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The linker's names for a wrapper and for what it wraps. */
+#define WRAPPER(type, name, ...)                                                                   \
+    type real_##name(__VA_ARGS__) __asm__("__real_" #name);                                        \
+    type wrap_##name(__VA_ARGS__) __asm__("__wrap_" #name);                                        \
+    type wrap_##name(__VA_ARGS__)
+
+void allocations_refuse(int64_t first, int64_t last);
+
+/* Stops refusing, and tells whether any was. */
+bool allocations_allow(void);
+
+void device_stall_next(int64_t milliseconds);
+void device_trap_next(void);
+void device_trap_now(void);

@@ -1,0 +1,64 @@
+/* Reads Test-Fault as a request begins, and logs as it ends whether an allocation was refused. */
+#include "tests/faults/faults.h"
+
+#include "api/api.h"
+#include "server/log.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static _Thread_local bool is_refusing;
+
+static bool has_word(const char *text, const char *word, int64_t *number)
+{
+    size_t length = strcspn(text, " ");
+
+    *number = strtoll(text + length, NULL, 10);
+    return length == strlen(word) && strncmp(text, word, length) == 0;
+}
+
+static void arm(const char *fault)
+{
+    int64_t number;
+
+    if (has_word(fault, "allocation", &number) || has_word(fault, "allocations", &number)) {
+        is_refusing = true;
+        allocations_refuse(number, has_word(fault, "allocation", &number) ? number : INT64_MAX);
+    } else if (has_word(fault, "stall", &number)) {
+        device_stall_next(number);
+    } else if (has_word(fault, "trap", &number)) {
+        device_trap_next();
+    } else if (has_word(fault, "trap-now", &number)) {
+        device_trap_now();
+    } else {
+        abort();
+    }
+}
+
+static void stop_refusing(void)
+{
+    if (is_refusing)
+        log_message("fault: %s", allocations_allow() ? "refused" : "not reached");
+    is_refusing = false;
+}
+
+WRAPPER(struct request *, request_begin, struct api *api, const struct request_head *head)
+{
+    const char *fault = head->header(head->watch.client, "Test-Fault");
+
+    if (fault)
+        arm(fault);
+
+    struct request *request = real_request_begin(api, head);
+
+    if (!request)
+        stop_refusing();
+    return request;
+}
+
+WRAPPER(void, request_end, struct request *request, enum status ending,
+        void (*log)(const struct request_record *record))
+{
+    real_request_end(request, ending, log);
+    stop_refusing();
+}

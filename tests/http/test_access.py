@@ -1,0 +1,230 @@
+"""Who may call: keys, admins, TLS and web pages."""
+
+import contextlib
+import http.client
+import socket
+import ssl
+import subprocess
+
+import numpy as np
+import pytest
+
+from tests.http.checks import assert_problem, eventually, ref, run_command
+from tests.service import Caller, Server
+
+KEYS = "# the lab\nlab:lab-secret-1\r\nlab:lab-secret-2\n\nshop:shop-secret\nops:ops-secret:admin\n"
+PAGE = "https://page.example"
+MIB = 1 << 20
+
+
+@pytest.fixture
+def keys(tmp_path):
+    path = tmp_path / "keys"
+    path.write_text(KEYS)
+    return path
+
+
+@pytest.fixture
+def locked(keys):
+    flags = ["--api-keys", str(keys), "--max-stored", "1M", "--cors-origin", f"http://a:1,{PAGE}"]
+    with Server("--backend", "cpu", *flags) as server:
+        yield server
+        assert "secret" not in server.log
+        assert b"secret" not in server.request("GET", "/metrics").body
+
+
+@pytest.fixture(scope="module")
+def tls_flags(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tls")
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=test"
+    subprocess.run(
+        [*command.split(), "-addext", "subjectAltName=IP:127.0.0.1"], cwd=folder, check=True
+    )
+    return ["--tls-cert", str(folder / "cert"), "--tls-key", str(folder / "key")]
+
+
+def status(server, key):
+    return Caller(server.port, key=key).post("gemm", a=[2], b=[3]).status
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        None,
+        "lab-secret-1",
+        "Basic lab-secret-1",
+        "Bearer",
+        "Bearer lab-secret-",
+        "Bearer lab-secret-11",
+        "Bearer lab:lab-secret-1",
+    ],
+)
+def test_work_needs_a_key(locked, header):
+    for method, path in [
+        ("POST", "/v1/gemm"),
+        ("GET", "/v1/tensors"),
+        ("GET", "/v1/devices"),
+        ("GET", "/x"),
+    ]:
+        reply = locked.request(method, path, None, {"Authorization": header} if header else {})
+        assert_problem(reply, 401, "unauthenticated")
+        assert reply.headers["WWW-Authenticate"].startswith("Bearer")
+        assert b"secret" not in reply.body
+
+
+def test_probes_and_the_specification_need_none(locked):
+    for path in ["/healthz", "/readyz", "/metrics", "/openapi.json"]:
+        assert locked.request("GET", path).status == 200
+    assert locked.get("/openapi.json")["components"]["securitySchemes"]
+
+
+def test_what_is_for_admins(locked):
+    for key, allowed in [("lab-secret-1", False), ("ops-secret", True)]:
+        caller = Caller(locked.port, key=key)
+        program = {"steps": [{"op": "eye", "shape": [1, 1], "as": "e"}], "outputs": {"e": "$e"}}
+        for reply, pointer in [
+            (caller.request("GET", "/v1/stats"), None),
+            (caller.request("POST", "/v1/memory/trim"), None),
+            (caller.post("gemm", a=[2], b=[3], priority="high"), "/priority"),
+            (caller.post("negative?priority=high", x=1), "/priority"),
+            (caller.post("program", **program, priority="high"), "/priority"),
+        ]:
+            if allowed:
+                assert reply.status == 200
+            else:
+                assert_problem(reply, 403, "forbidden", pointer, "admin")
+    eventually(lambda: "caller=lab" in locked.log and "caller=ops" in locked.log)
+
+
+def test_tensors_and_their_quota_belong_to_the_name(locked):
+    lab, lab_too, *others = (
+        Caller(locked.port, key=key)
+        for key in ["lab-secret-1", "lab-secret-2", "shop-secret", "ops-secret"]
+    )
+    values = np.arange(100_000.0)
+    lab.put("x", values)
+    assert_problem(lab_too.send("PUT", "y", values), 507, "out_of_memory", None, "--max-stored")
+    for other in others:
+        assert other.locations() == {}
+        assert other.send("GET", "x").status == other.send("DELETE", "x").status == 404
+        assert other.post("negative", x=ref("x")).json["code"] == "tensor_not_found"
+        other.put("x", -values)
+        assert other.request("DELETE", "/v1/tensors?all=true").status == 204
+    assert np.array_equal(lab_too.fetch("x"), values)
+
+
+def test_keys_rotate_without_a_restart(locked, keys):
+    Caller(locked.port, key="lab-secret-1").put("x", [7])
+    replacement = keys.with_name("new")
+    replacement.write_text("lab:lab-secret-3\n")
+    replacement.rename(keys)
+    assert status(locked, "lab-secret-1") == 401
+    assert Caller(locked.port, key="lab-secret-3").fetch("x") == [7]
+
+    for spoil in [lambda: keys.write_text("shop:shop-secret\nbroken-secret\n"), keys.unlink]:
+        spoil()
+        assert (status(locked, "lab-secret-3"), status(locked, "shop-secret")) == (200, 401)
+    assert locked.log.count("keeping the keys as they were") == 2
+
+    keys.write_text("")
+    assert status(locked, "lab-secret-3") == 401
+
+
+def test_the_variable_is_an_admin_key_for_what_was_stored_without_keys(tmp_path):
+    flags = ["--backend", "cpu", "--data-dir", str(tmp_path / "data")]
+    with Server(*flags) as server:
+        server.put("x?persist=true", [7])
+    with Server(*flags, env={"LINALGD_API_KEY": "a:secret\n"}) as server:
+        assert status(server, None) == 401
+        admin = Caller(server.port, key="a:secret")
+        assert admin.request("GET", "/v1/stats").status == 200
+        assert admin.fetch("x") == [7]
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("", "holds no key"),
+        ("a:b\nsecret\n", "line 2"),
+        ("a:secret:root", "NAME:KEY:admin"),
+        ("a/b:secret", "a name must be"),
+        ("a:", "visible ASCII"),
+        ("a:sec ret", "visible ASCII"),
+        ("a:secret\nb:secret", "that key too"),
+    ],
+)
+def test_a_bad_file_of_keys_exits_2_without_showing_them(keys, text, says):
+    keys.write_text(text)
+    ended = run_command("--api-keys", keys, "--listen", "127.0.0.1:0")
+    assert ended.returncode == 2
+    assert says in ended.stderr
+    assert "secret" not in ended.stderr
+
+
+def test_a_client_that_is_still_sending_reads_its_401(locked):
+    for body in [bytes(64 * MIB), iter([bytes(MIB)] * 64)]:
+        assert_problem(locked.request("POST", "/v1/gemm", body), 401, "unauthenticated")
+
+
+def test_a_named_origin_may_call(locked):
+    asks = {"Origin": PAGE, "Access-Control-Request-Method": "PUT"}
+    preflight = locked.request("OPTIONS", "/v1/tensors/x", None, asks)
+    assert preflight.status == 204
+    assert "PUT" in preflight.headers["Access-Control-Allow-Methods"]
+    assert "Authorization" in preflight.headers["Access-Control-Allow-Headers"]
+    for key, wanted in [("shop-secret", 200), (None, 401)]:
+        reply = Caller(locked.port, key=key).request("GET", "/v1/tensors", None, {"Origin": PAGE})
+        assert (reply.status, reply.headers["Vary"]) == (wanted, "Origin")
+        assert reply.headers["Access-Control-Allow-Origin"] == PAGE
+
+
+def test_a_foreign_origin_may_not(locked, cpu_server):
+    for caller in [Caller(locked.port, key="ops-secret"), cpu_server]:
+        for origin in ["null", PAGE + ".other", PAGE[:-1], "http://127.0.0.1:1", ""]:
+            reply = caller.request("POST", "/v1/negative", b'{"x": 1}', {"Origin": origin})
+            assert_problem(reply, 403, "forbidden", None, "--cors-origin")
+            assert "Access-Control-Allow-Origin" not in reply.headers
+        own = {"Origin": f"http://127.0.0.1:{caller.port}"}
+        assert caller.request("POST", "/v1/negative", b'{"x": 1}', own).status == 200
+
+
+def test_any_origin():
+    with Server("--backend", "cpu", "--cors-origin", "*") as server:
+        reply = server.request("GET", "/v1/devices", None, {"Origin": PAGE})
+        assert (reply.status, reply.headers["Access-Control-Allow-Origin"]) == (200, "*")
+
+
+def test_tls(backend, tls_flags):
+    with Server("--backend", backend, "--max-body", "16M", *tls_flags) as server:
+        caller = Caller(server.port, tls=ssl.create_default_context(cafile=tls_flags[1]))
+        values = np.arange(1e6)
+        assert np.array_equal(caller.result("negative", x=values), -values)
+        for body in [bytes(64 * MIB), iter([b'{"x": {"data": "', *[b"A" * MIB] * 64])]:
+            assert_problem(caller.request("POST", "/v1/negative", body), 413, "too_large")
+        with pytest.raises((ConnectionError, http.client.HTTPException)):
+            server.get("/healthz")
+        assert (
+            run_command("--probe", "--listen", f"127.0.0.1:{server.port}", *tls_flags).returncode
+            == 0
+        )
+
+
+def test_an_unfinished_handshake_is_cut_off(tls_flags):
+    with (
+        Server("--backend", "cpu", "--timeout", "0.5", *tls_flags) as server,
+        socket.create_connection(("127.0.0.1", server.port), 10) as sock,
+    ):
+        sock.sendall(b"\x16\x03\x01")
+        with contextlib.suppress(ConnectionResetError):
+            assert sock.recv(100) == b""
+
+
+def test_a_bad_certificate_exits_2(tls_flags):
+    certificate, key = tls_flags[1::2]
+    for flags, says in [
+        (["--tls-cert", certificate], "go together"),
+        (["--tls-cert", certificate + "x", "--tls-key", key], "cannot read --tls-cert"),
+        (["--tls-cert", key, "--tls-key", certificate], "PEM"),
+    ]:
+        ended = run_command("--listen", "127.0.0.1:0", *flags)
+        assert (ended.returncode, says in ended.stderr) == (2, True), ended.stderr

@@ -1,0 +1,239 @@
+"""A device that is busy, hangs or faults, and memory that runs out. See tests/faults/faults.h."""
+
+import contextlib
+import http.client
+import io
+import itertools
+import subprocess
+import time
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+from tests.http.checks import (
+    assert_nothing_left,
+    assert_only_stored_is_used,
+    assert_problem,
+    device_stats,
+    eventually,
+    multipart,
+    read_reply,
+    ref,
+    send_head,
+    sparse,
+)
+from tests.service import BUILD, FRAME, Server, from_frame, to_frame, to_json
+
+A = np.array([[4.0, 1], [1, 3]])
+
+
+def faulty(backend, *flags):
+    return Server("--backend", backend, *flags, program="linalgd_faulty")
+
+
+def start(server, query="", fault=None):
+    """A socket on which the reply to a small element-wise request will come."""
+    sock = send_head(
+        server, f"/v1/negative?{query}", 8, f"Test-Fault: {fault}\r\n" if fault else ""
+    )
+    sock.sendall(b'{"x": 1}')
+    return sock
+
+
+def occupy(server, milliseconds, query=""):
+    sock = start(server, query, f"stall {milliseconds}")
+    eventually(lambda: device_stats(server, "contexts")["busy"] == 1)
+    time.sleep(0.05)
+    return sock
+
+
+def await_waiting(server, count):
+    eventually(lambda: server.get("/v1/stats")["queue"]["depth"] == count)
+
+
+def answer(sock):
+    with sock:
+        return read_reply(sock)
+
+
+def test_the_released_binary_has_no_hook(cpu_server):
+    assert b"Test-Fault" in (BUILD / "linalgd_faulty").read_bytes()
+    assert b"Test-Fault" not in (BUILD / "linalgd").read_bytes()
+    assert answer(start(cpu_server, fault="trap")).status == 200
+
+
+def test_a_full_queue_refuses_and_a_vanished_client_leaves_it(backend):
+    with faulty(backend, "--contexts", "1", "--max-queue", "2") as server:
+        running, staying, leaving = occupy(server, 2000), start(server), start(server, "store=x")
+        await_waiting(server, 2)
+        refused = answer(start(server))
+        assert_problem(refused, 503, "overloaded", None, "--max-queue")
+        assert refused.headers["Retry-After"] == "1"
+        assert server.request("GET", "/healthz").status == 200
+        leaving.close()
+        await_waiting(server, 1)
+        assert device_stats(server, "contexts")["busy"] == 1
+        assert answer(running).json["result"] == answer(staying).json["result"]
+        assert server.locations() == {}
+        assert_nothing_left(server)
+
+
+def test_deadlines_are_answered_while_the_device_is_busy(backend):
+    with faulty(backend, "--contexts", "1") as server:
+        began = time.monotonic()
+        socks = [occupy(server, 3000, "timeout_ms=500&store=x"), start(server, "timeout_ms=300")]
+        large = server.post("negative", x=np.ones(1_000_000), timeout_ms=300)
+        for reply in [large, *map(answer, socks)]:
+            assert_problem(reply, 504, "deadline_exceeded")
+        assert time.monotonic() < began + 1.5
+        assert device_stats(server, "contexts")["busy"] == 1
+        assert_nothing_left(server)
+        assert server.locations() == {}
+
+
+def test_a_job_that_is_long_overdue_fails_health_until_it_ends(backend):
+    with faulty(backend, "--timeout", "0.75") as server:
+        assert answer(occupy(server, 3000)).status == 504
+        assert server.request("GET", "/healthz").status == 200
+        eventually(lambda: server.request("GET", "/healthz").status == 503)
+        assert_problem(server.request("GET", "/healthz"), 503, "not_ready", None, "deadline")
+        eventually(lambda: server.request("GET", "/healthz").status == 200)
+
+
+def test_sigterm_loses_nothing_that_runs_or_waits(backend):
+    with faulty(backend, "--contexts", "1") as server:
+        socks = [occupy(server, 1500), *(start(server) for _ in range(20))]
+        await_waiting(server, 20)
+        server.process.terminate()
+        assert [answer(sock).json["result"]["data"] for sock in socks] == [-1] * 21
+        assert server.process.wait(20) == 0
+
+
+def test_a_fault_fails_health_answers_those_waiting_and_exits_1(backend):
+    with faulty(backend, "--contexts", "1") as server:
+        unfinished = send_head(server, "/v1/negative", 8)  # keeps the server draining
+        sound = occupy(server, 1000)
+        faulting = start(server, fault="trap")
+        await_waiting(server, 1)
+        waiting = [start(server) for _ in range(3)]
+        await_waiting(server, 4)
+        assert answer(sound).json["result"]["data"] == -1
+        assert_problem(answer(faulting), 500, "device_failure")
+        probes = [server.request("GET", "/healthz"), server.request("GET", "/readyz")]
+        unfinished.sendall(b'{"x": 1}')
+        for reply in [*probes, *map(answer, [*waiting, unfinished])]:
+            assert_problem(reply, 503, "not_ready")
+        assert server.process.wait(20) == 1
+        assert "launch failure" in server.log
+
+
+def test_an_idle_server_notices_a_fault(backend):
+    with faulty(backend) as server:
+        server.request("GET", "/healthz", None, {"Test-Fault": "trap-now"})
+        assert server.process.wait(5) == 1
+        assert "a device failed" in server.log
+
+
+def npy(values):
+    file = io.BytesIO()
+    np.save(file, values)
+    return file.getvalue()
+
+
+MATRIX_MARKET = b"%%MatrixMarket matrix coordinate real symmetric\n2 2 3\n1 1 4\n2 1 1\n2 2 3\n"
+PROGRAM = {
+    "inputs": {"a": ref("x")},
+    "steps": [
+        {"op": "svd", "a": "$a", "as": "d"},
+        {"op": "gemm", "a": "$d.u", "b": "$a", "as": "p"},
+    ],
+    "outputs": {"p": "$p", "s": "$d.s"},
+    "store": {"p": "x", "s": "y"},
+}
+REQUESTS = {
+    "lists": ("POST", "/v1/gemm", to_json({"a": A.tolist(), "b": [1, 2]})),
+    "large": ("POST", "/v1/add", to_json({"a": np.arange(3e4), "b": 1})),
+    "frame": ("POST", "/v1/solve", to_frame({"a": A, "b": A}), {"Content-Type": FRAME}),
+    "form": ("POST", "/v1/cg", *multipart({"a": MATRIX_MARKET, "b": npy(A), "rtol": "1e-9"})),
+    "query": ("POST", "/v1/sum?axis=1&keepdims=true", to_json({"x": A})),
+    "sparse": (
+        "POST",
+        "/v1/gemm",
+        to_json({"a": sparse(scipy.sparse.coo_array(A), "coo"), "b": A}),
+    ),
+    "conv": ("POST", "/v1/conv", to_json({"x": np.ones((1, 1, 4)), "w": np.ones((1, 1, 2))})),
+    "fft": ("POST", "/v1/convolve", to_json({"x": A, "w": A, "method": "fft"})),
+    "factors": ("POST", "/v1/solve", to_json({"a": ref("x"), "b": A})),
+    "program": ("POST", "/v1/program", to_json(PROGRAM)),
+    "put": ("PUT", "/v1/tensors/y?persist=true", npy(A)),
+    "patch": ("PATCH", "/v1/tensors/x?append=true", b"[[5, 6]]"),
+    "get": ("GET", "/v1/tensors/x?slice=0:1", None, {"Accept": "text/x-matrix-market"}),
+    "list": ("GET", "/v1/tensors", None),
+    "delete": ("DELETE", "/v1/tensors/x", None),
+}
+
+
+@pytest.fixture(scope="module")
+def starved(backend, tmp_path_factory):
+    with faulty(
+        backend, "--log", "none", "--data-dir", str(tmp_path_factory.mktemp("data"))
+    ) as server:
+        yield server
+
+
+@pytest.mark.parametrize("fault", ["allocation", "allocations"])
+@pytest.mark.parametrize("name", REQUESTS)
+def test_each_allocation_fails_in_turn(starved, name, fault):
+    method, path, body, *headers = REQUESTS[name]
+
+    def stored():
+        return {name: starved.fetch(name).tolist() for name in starved.locations()}
+
+    def attempt(number):
+        """The reply or None, and whether the request made that many allocations."""
+        starved.request("DELETE", "/v1/tensors?all=true")
+        starved.put("x", A)
+        starved.request("POST", "/v1/memory/trim")
+        logged, reply = len(starved.log), None
+        with contextlib.suppress(ConnectionError, http.client.IncompleteRead):
+            reply = starved.request(
+                method, path, body, dict(*headers) | {"Test-Fault": f"{fault} {number}"}
+            )
+        eventually(lambda: starved.log[logged:].endswith("\n"))
+        return reply, "refused" in starved.log[logged:]
+
+    def content(reply):
+        if reply.headers["Content-Type"] == FRAME:
+            return from_frame(reply.body)["result"].tolist()
+        return reply.json | {"meta": None} if reply.body.startswith(b"{") else reply.body
+
+    wanted, _ = attempt(10**9)
+    assert wanted.status < 300
+    before, after = {"x": A.tolist()}, stored()
+    for number in itertools.count(1):
+        reply, reached = attempt(number)
+        if reply is None:
+            assert stored() in (before, after), number
+        elif reply.status < 300:
+            assert (content(reply), stored()) == (content(wanted), after), number
+        elif reply.status == 500:
+            assert_problem(reply, 500, "internal", None, "were changed")
+            assert stored() == after != before, number
+        else:
+            assert_problem(reply, 503, "overloaded", reply.json.get("pointer"), "memory")
+            assert stored() == before, number
+        assert_only_stored_is_used(starved)
+        if not reached:
+            break
+    assert number > 3
+    assert reply.status == wanted.status
+
+
+@pytest.mark.skipif(BUILD.name.endswith("san"), reason="sanitized builds are not hardened")
+def test_the_binary_is_hardened():
+    options = ["--wide", "--program-headers", "--dynamic", "--dyn-syms"]
+    described = subprocess.check_output(["readelf", *options, BUILD / "linalgd"], text=True)
+    for sign in ["PIE", "BIND_NOW", "GNU_RELRO", "__stack_chk_fail", "printf_chk"]:
+        assert sign in described
+    assert " RWE " not in described
