@@ -1,5 +1,6 @@
 """Requests that schemathesis makes up from /openapi.json, valid and not."""
 
+import os
 import subprocess
 import sys
 
@@ -10,8 +11,22 @@ from tests.service import Server
 
 pytest.importorskip("schemathesis")
 
+CONFIGURATION = f"""
+# It sends 60,000 requests.
+phases.coverage.enabled = {str("LINALGD_FULL_SIZE" in os.environ).lower()}
+
+[checks]
+# A request may set its own deadline, and fill the store.
+not_a_server_error.expected-statuses = ["2xx", "4xx", 504, 507]
+# A schema cannot say which shapes agree.
+positive_data_acceptance.enabled = false
+# The server takes more spellings than the schema recommends, such as null for an absent field.
+negative_data_rejection.enabled = false
+"""
+
 
 def test_replies_to_generated_requests_match_the_specification(tmp_path):
+    (tmp_path / "schemathesis.toml").write_text(CONFIGURATION)
     limits = ["--max-work", "1e8", "--device-memory", "16M", "--host-memory", "256M"]
     with Server("--backend", "cpu", *limits, env={"LINALGD_API_KEY": "key"}) as server:
         server.headers["Authorization"] = "Bearer key"
@@ -20,8 +35,6 @@ def test_replies_to_generated_requests_match_the_specification(tmp_path):
                 *(sys.executable, "-m", "schemathesis.cli", "run"),
                 f"http://127.0.0.1:{server.port}/openapi.json",
                 *("--header", "Authorization: Bearer key", "--max-examples", "10", "--seed", "1"),
-                # A schema cannot say which shapes agree, so a valid request may rightly fail.
-                *("--exclude-checks", "positive_data_acceptance"),
             ],
             cwd=tmp_path,
             capture_output=True,
