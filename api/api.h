@@ -40,6 +40,7 @@ struct api {
     double timeout;
     _Atomic enum api_state state; /* work is taken while ready or draining */
     _Atomic int in_flight;
+    _Atomic int owed;  /* of those, all but the ones that have no work and await their body's end */
     char instance[17]; /* tells this process from any other */
     _Atomic uint64_t request_count;
 };
@@ -61,7 +62,8 @@ struct request_head {
     const char *method, *path;
     double began; /* by clock_now, with its first line */
     bool on_probe_port;
-    bool past_limit; /* its connection is beyond --max-connections */
+    bool past_limit;       /* its connection is beyond --max-connections */
+    const char *ambiguity; /* what in its headers could be read in two ways; or NULL */
     struct query query;
     const char *(*header)(void *client, const char *name); /* NULL if absent */
     struct watch watch;                                    /* holds the client */

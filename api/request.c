@@ -106,27 +106,22 @@ static enum status check_port(const struct request *request)
     return STATUS_OK;
 }
 
-/* A proxy in front might believe the one and this server the other. */
-static enum status check_framing(const struct request *request)
-{
-    if (request_header(request, "Content-Length") && request_header(request, "Transfer-Encoding"))
-        return FAIL(STATUS_MALFORMED_BODY,
-                    "the request has both Content-Length and Transfer-Encoding; send one");
-    return STATUS_OK;
-}
-
 static enum status admit(struct request *request)
 {
     struct api *api = request->api;
-    enum status routed = routes_match(request->head.method, request->head.path, &request->match);
+    struct error unrouted = {0};
 
+    /* Told only to a caller who may know, and finding that out can overwrite the error. */
+    if (routes_match(request->head.method, request->head.path, &request->match) != STATUS_OK)
+        unrouted = *error_last();
+    if (request->head.ambiguity)
+        return FAIL(STATUS_MALFORMED_BODY, "%s", request->head.ambiguity);
     TRY(access_check_origin(request));
     if (!request->head.on_probe_port)
         TRY(access_identify(request));
-    TRY(check_framing(request));
     TRY(check_body_size(request, declared_length(request)));
     if (!request->match.route)
-        return routed;
+        return (*error_last() = unrouted).status;
     TRY(check_port(request));
     if (!request->match.route->does_work)
         return STATUS_OK;
@@ -176,6 +171,13 @@ static void note_failure(struct request *request, enum status status)
     release_work(request);
 }
 
+static void set_discarding(struct request *request, bool is_discarding)
+{
+    if (is_discarding != request->is_discarding)
+        request->api->owed += is_discarding ? -1 : 1;
+    request->is_discarding = is_discarding;
+}
+
 struct request *request_begin(struct api *api, const struct request_head *head)
 {
     struct request *request = calloc(1, sizeof *request);
@@ -183,6 +185,7 @@ struct request *request_begin(struct api *api, const struct request_head *head)
     if (!request)
         return NULL;
     api->in_flight++;
+    api->owed++;
     request->api = api;
     request->head = *head;
     request->started = head->began;
@@ -190,6 +193,7 @@ struct request *request_begin(struct api *api, const struct request_head *head)
     snprintf(request->path, sizeof request->path, "%s", head->path);
     choose_id(request);
     note_failure(request, admit(request));
+    set_discarding(request, !request->job);
     return request;
 }
 
@@ -199,13 +203,14 @@ bool request_refuses_body(const struct request *request)
 
     if (status == STATUS_OK)
         return false;
-    if (request_header(request, "Transfer-Encoding"))
+    if (request->head.ambiguity || request_header(request, "Transfer-Encoding"))
         return true;
 
     uint64_t left = declared_length(request) - (uint64_t)request->bytes_received;
 
     return left > MOST_DISCARDED ||
            (left > 0 && (status == STATUS_TOO_LARGE || status == STATUS_UNAUTHENTICATED ||
+                         status == STATUS_FORBIDDEN || status == STATUS_NOT_READY ||
                          status == STATUS_DEADLINE_EXCEEDED || request_header(request, "Expect")));
 }
 
@@ -223,6 +228,7 @@ void request_feed(struct request *request, const char *data, int64_t size)
     request->bytes_received += size;
     if (request->error.status == STATUS_OK)
         note_failure(request, take_body(request, data, size));
+    set_discarding(request, !request->job);
 }
 
 static enum status handle(struct request *request)
@@ -244,6 +250,7 @@ const struct reply_head *request_answer(struct request *request)
 {
     struct reply *reply = &request->reply;
 
+    set_discarding(request, false);
     if (request->error.status == STATUS_OK)
         note_failure(request, handle(request));
     if (request->error.status != STATUS_OK && problem_reply(reply, &request->error) != STATUS_OK)
@@ -301,6 +308,7 @@ void request_end(struct request *request, enum status ending,
         log(&record);
     reply_release(&request->reply);
     release_work(request);
+    set_discarding(request, true);
     free(request);
     api->in_flight--;
 }

@@ -17,6 +17,7 @@ struct request {
     double started, received, answered; /* by clock_now; 0 until then */
     int64_t bytes_received;
     struct error error; /* once set, the rest of the body is discarded */
+    bool is_discarding; /* and so not counted as owed */
 
     /* For a route that does work. */
     struct job *job;

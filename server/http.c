@@ -98,6 +98,30 @@ static enum MHD_Result add_to_query(void *argument, enum MHD_ValueKind kind, con
     return query->count < MAX_QUERY ? MHD_YES : MHD_NO;
 }
 
+struct framing {
+    int lengths;
+    const char *ambiguity;
+};
+
+/* A proxy in front might find the body's end elsewhere, and take the rest for a request. */
+static enum MHD_Result check_framing(void *argument, enum MHD_ValueKind kind, const char *name,
+                                     const char *value)
+{
+    struct framing *framing = argument;
+    bool is_coding = strcasecmp(name, "Transfer-Encoding") == 0;
+
+    (void)kind;
+    framing->lengths += is_coding || strcasecmp(name, "Content-Length") == 0;
+    if (strpbrk(name, " \t"))
+        framing->ambiguity = "the name of a header has a space in it or after it";
+    else if (framing->lengths > 1)
+        framing->ambiguity =
+            "the request has more than one Content-Length or Transfer-Encoding; send one";
+    else if (is_coding && strcasecmp(value, "chunked") != 0)
+        framing->ambiguity = "the only Transfer-Encoding that this server reads is chunked";
+    return framing->ambiguity ? MHD_NO : MHD_YES;
+}
+
 /* An escaped NUL would cut a name short unnoticed, so text that has one stays as it came. */
 static size_t unescape(void *unused, struct MHD_Connection *connection, char *text)
 {
@@ -163,9 +187,11 @@ static enum MHD_Result begin(struct http *http, struct MHD_Connection *connectio
                              const char *method, void **state)
 {
     struct peer *peer = peer_of(connection);
+    struct framing framing = {0};
 
     if (!peer)
         return MHD_NO;
+    MHD_get_connection_values(connection, MHD_HEADER_KIND, check_framing, &framing);
 
     struct request_head head = {
         .method = method,
@@ -173,6 +199,7 @@ static enum MHD_Result begin(struct http *http, struct MHD_Connection *connectio
         .began = peer->request_began,
         .on_probe_port = http->is_probe_port,
         .past_limit = !peer_admit(peer),
+        .ambiguity = framing.ambiguity,
         .header = find_header,
         .watch = {client_gone, connection},
     };
@@ -226,7 +253,7 @@ static void await_next_request(int socket, double seconds)
 static void on_completed(void *argument, struct MHD_Connection *connection, void **state,
                          enum MHD_RequestTerminationCode how)
 {
-    const struct http *http = argument;
+    struct http *http = argument;
     struct peer *peer = peer_of(connection);
     struct exchange *exchange = *state;
 
@@ -234,8 +261,11 @@ static void on_completed(void *argument, struct MHD_Connection *connection, void
         return;
 
     bool sent = how == MHD_REQUEST_TERMINATED_COMPLETED_OK || exchange->refusal_sent;
+    bool lingers = sent && exchange->refused_body && !http->is_probe_port;
     double poll_seconds = request_poll_seconds(exchange->request);
 
+    if (lingers)
+        http->lingering++;
     request_end(exchange->request,
                 sent            ? STATUS_OK
                 : peer->was_cut ? STATUS_DEADLINE_EXCEEDED
@@ -244,8 +274,10 @@ static void on_completed(void *argument, struct MHD_Connection *connection, void
     allow_timeout(peer);
     if (sent && poll_seconds >= LEAST_POLL_SECONDS)
         await_next_request(peer->socket, poll_seconds);
-    if (sent && exchange->refused_body)
+    if (lingers) {
         refusal_linger(peer, http->api->max_body);
+        http->lingering--;
+    }
     free(exchange);
     *state = NULL;
 }

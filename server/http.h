@@ -14,6 +14,7 @@ struct http {
     bool is_probe_port;
     struct peers peers; /* the caller sets its limit and timeout */
     struct MHD_Daemon *daemon;
+    _Atomic int lingering; /* refused clients that may still be sending */
 };
 
 /* The api must outlast the server. */

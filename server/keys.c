@@ -101,7 +101,8 @@ static enum status read_file(struct key_list *list, const char *path)
             status =
                 FAIL(why.status, "--api-keys %.300s, line %d: %.150s", path, number, why.detail);
         }
-    if (status == STATUS_OK && (!file || !feof(file)))
+    list->was_unreadable = status == STATUS_OK && (!file || !feof(file));
+    if (list->was_unreadable)
         status = FAIL(STATUS_INVALID_ARGUMENT, "cannot read --api-keys %.300s: %s", path,
                       strerror(errno));
     free(line);
@@ -131,6 +132,7 @@ static enum status load(struct keys *keys)
     free(status == STATUS_OK ? keys->list.keys : list.keys);
     if (status == STATUS_OK)
         keys->list = list;
+    keys->tries_again = list.was_unreadable || status == STATUS_OVERLOADED;
     return status;
 }
 
@@ -168,17 +170,17 @@ void keys_close(struct keys *keys)
 
 static void refresh(struct keys *keys)
 {
-    if (!file_changed(keys))
+    bool changed = file_changed(keys);
+
+    if (!changed && !keys->tries_again)
         return;
 
     enum status status = load(keys);
 
     if (status == STATUS_OK)
         log_message("read --api-keys again; the number of keys is now %zu", keys->list.count);
-    else
+    else if (changed)
         log_message("keeping the keys as they were: %s", error_last()->detail);
-    if (status == STATUS_OVERLOADED) /* which is not the file's fault, so try again */
-        keys->seen = (struct stat){0};
 }
 
 bool keys_identify(void *argument, const char *key, size_t length, struct caller *caller)

@@ -13,12 +13,14 @@
 struct key_list {
     struct key *keys;
     size_t count;
+    bool was_unreadable;
 };
 
 struct keys {
     const char *path, *single; /* either may be NULL */
     pthread_mutex_t lock;      /* guards the rest */
     struct key_list list;
+    bool tries_again; /* the last reading failed, and not for what the file says */
     struct stat seen; /* the file when it was last read; zeros if it was missing */
 };
 

@@ -19,6 +19,9 @@ enum { EXIT_USAGE = 2, PROBE_CONNECTIONS = 64 };
 #define PROBE_TIMEOUT_SECONDS 5.0
 #define LONGEST_WATCH_SECONDS 1.0
 
+/* How long a stop waits for refused clients to finish sending, and so read their reply. */
+#define LAST_REFUSALS_SECONDS 2.0
+
 struct service {
     struct api api;
     struct keys keys;
@@ -154,9 +157,12 @@ static bool drain(struct service *service, double delay, double timeout)
     while (clock_now() < until && queue_health(&api->engine->queue) == STATUS_OK)
         watch_briefly(service);
     api->state = API_CLOSED;
-    for (until = clock_now() + timeout; api->in_flight > 0; watch_briefly(service))
+    for (until = clock_now() + timeout; api->owed > 0; watch_briefly(service))
         if (clock_now() >= until)
             return false;
+    until = fmin(until, clock_now() + LAST_REFUSALS_SECONDS);
+    while ((api->in_flight > 0 || service->ports[0].lingering > 0) && clock_now() < until)
+        watch_briefly(service);
     return true;
 }
 
@@ -171,7 +177,7 @@ static enum status stop(struct service *service, const struct settings *settings
     TRY(queue_health(&engine->queue));
     if (!finished)
         return FAIL(STATUS_DEADLINE_EXCEEDED, "--drain-timeout cut off %d requests",
-                    (int)service->api.in_flight);
+                    (int)service->api.owed);
     for (int i = 0; i < service->port_count; i++)
         http_stop(&service->ports[i]);
     /* A job whose request has left is not worth waiting for, and cannot be interrupted. */

@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import resource
 import socket
 import ssl
 import subprocess
@@ -123,11 +124,29 @@ def test_keys_rotate_without_a_restart(locked, keys):
 
     for spoil in [lambda: keys.write_text("shop:shop-secret\nbroken-secret\n"), keys.unlink]:
         spoil()
+        assert Caller(locked.port, key="lab-secret-3").request("GET", "/x").status == 404
         assert (status(locked, "lab-secret-3"), status(locked, "shop-secret")) == (200, 401)
     assert locked.log.count("keeping the keys as they were") == 2
 
     keys.write_text("")
     assert status(locked, "lab-secret-3") == 401
+
+
+def test_a_key_is_withdrawn_though_the_first_reading_fails(locked, keys):
+    def ask():
+        connection.request("GET", "/v1/tensors", None, {"Authorization": "Bearer shop-secret"})
+        with connection.getresponse() as response:
+            response.read()
+            return response.status
+
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", locked.port)) as connection:
+        assert ask() == 200
+        limits = resource.prlimit(locked.process.pid, resource.RLIMIT_NOFILE)
+        resource.prlimit(locked.process.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+        keys.write_text("lab:lab-secret-1\n")
+        assert ask() == 200
+        resource.prlimit(locked.process.pid, resource.RLIMIT_NOFILE, limits)
+        assert ask() == 401
 
 
 def test_the_variable_is_an_admin_key_for_what_was_stored_without_keys(tmp_path):

@@ -145,9 +145,22 @@ def test_a_chunked_body_is_refused_before_it_ends():
         assert_problem(read_reply(sock), 413, "too_large", None, "--max-body")
 
 
-def test_a_body_with_two_lengths_is_refused(cpu_server):
-    with send_head(cpu_server, "/v1/negative", 5, "Transfer-Encoding: chunked\r\n") as sock:
-        assert read_reply(sock).status == 400
+@pytest.mark.parametrize(
+    ("headers", "says"),
+    [
+        ("Content-Length: 8\r\nTransfer-Encoding: chunked", "more than one"),
+        ("Content-Length: 8\r\ncontent-length: 40", "more than one"),
+        ("Content-Length: 8\r\nTransfer-Encoding : chunked", "space"),
+        ("Transfer-Encoding: gzip, chunked", "chunked"),
+    ],
+)
+def test_a_body_whose_end_is_in_doubt_ends_the_connection(cpu_server, headers, says):
+    with connect(cpu_server) as sock:
+        body = '{"x": 1}GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n'
+        sock.sendall(f"POST /v1/abs HTTP/1.1\r\nHost: x\r\n{headers}\r\n\r\n{body}".encode())
+        received = sock.makefile("rb").read()
+    assert re.findall(rb"HTTP/1.1 (\d+)", received) == [b"400"]
+    assert says.encode() in received
 
 
 def test_the_deadline_holds_while_a_long_list_is_parsed(cpu_server):

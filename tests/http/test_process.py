@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+import time
 
 import pytest
 
@@ -141,3 +142,22 @@ def test_the_drain_timeout_exits_1():
     ):
         server.process.terminate()
         assert server.process.wait(20) == 1
+
+
+def test_a_stop_waits_for_a_refused_upload_but_not_for_a_body_that_never_comes():
+    with (
+        Server("--backend", "cpu") as server,
+        send_head(server, "/v1/nothing", 1),
+        start_unfinished_request(server) as last,
+    ):
+        server.process.terminate()
+        eventually(lambda: server.post("gemm", a=[2], b=[3]).status == 503)
+        with send_head(server, "/v1/gemm", 1 << 20) as upload:
+            eventually(lambda: server.log.count("503 not_ready") == 2)
+            last.sendall(BODY[5:])
+            assert read_reply(last).status == 200
+            for _ in range(16):
+                upload.sendall(bytes(1 << 16))
+                time.sleep(0.02)
+            assert_problem(read_reply(upload), 503, "not_ready")
+        assert server.process.wait(10) == 0
