@@ -57,6 +57,7 @@ void refusal_linger(struct peer *peer, int64_t most)
 {
     struct pollfd watched = {.fd = peer->socket, .events = POLLIN};
     double least = clock_now() + LEAST_LINGER_SECONDS;
+    char discarded[64 * KIB];
     ssize_t got = 1;
 
     peer_allow_until(peer, fmax(least, peer->request_began + peer->peers->timeout));
@@ -64,5 +65,5 @@ void refusal_linger(struct peer *peer, int64_t most)
     for (; got > 0 && !peer->was_cut && (most >= 0 || clock_now() < least) &&
            poll(&watched, 1, LONGEST_PAUSE_MS) > 0;
          most -= got)
-        got = recv(peer->socket, NULL, MIB, MSG_TRUNC | MSG_DONTWAIT);
+        got = recv(peer->socket, discarded, sizeof discarded, MSG_DONTWAIT);
 }
