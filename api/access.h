@@ -6,7 +6,7 @@
 /* Refuses a foreign Origin, and makes a preflight from an allowed one a route of its own. */
 enum status access_check_origin(struct request *request);
 
-/* Sets the request's caller. Only a route that is for anyone needs no key; no route needs one. */
+/* Sets the request's caller. Any path, known or not, needs a key unless its route is for anyone. */
 enum status access_identify(struct request *request);
 
 enum status access_require_admin(const struct request *request, const char *what);

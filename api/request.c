@@ -132,7 +132,7 @@ static enum status admit(struct request *request)
     if (api->state == API_WARMING || api->state == API_CLOSED)
         return FAIL(STATUS_NOT_READY, "the server is %s",
                     api->state == API_WARMING ? "warming up" : "shutting down");
-    request->job = job_new(&api->engine->host, request->started + api->timeout);
+    request->job = job_new(&api->engine->host, request->head.began + api->timeout);
     request->scanner.job = request->job;
     TRY(error_unless_allocated(request->job));
     request->job->most_memory = engine_most_memory(api->engine, ANY_DEVICE);
@@ -188,7 +188,6 @@ struct request *request_begin(struct api *api, const struct request_head *head)
     api->owed++;
     request->api = api;
     request->head = *head;
-    request->started = head->began;
     snprintf(request->method, sizeof request->method, "%s", head->method);
     snprintf(request->path, sizeof request->path, "%s", head->path);
     choose_id(request);
@@ -243,7 +242,7 @@ static void count(struct request *request, int status)
 {
     request->answered = clock_now();
     counters_request(&request->api->engine->counters, request->match.name, status,
-                     request->answered - request->started, request->bytes_received);
+                     request->answered - request->head.began, request->bytes_received);
 }
 
 const struct reply_head *request_answer(struct request *request)
@@ -277,7 +276,7 @@ double request_poll_seconds(const struct request *request)
 
     if (!request->ran || !api->engine->queue.polls || api->in_flight > 1)
         return 0;
-    return fmin(MOST_POLL_SECONDS, request->answered - request->started);
+    return fmin(MOST_POLL_SECONDS, request->answered - request->head.began);
 }
 
 void request_end(struct request *request, enum status ending,
@@ -294,7 +293,7 @@ void request_end(struct request *request, enum status ending,
         .caller = api->access.identify ? request->caller.name : "",
         .status = status ? problem_kinds[status].http_status : request->reply.head.status,
         .code = problem_kinds[status].code,
-        .seconds = clock_now() - request->started,
+        .seconds = clock_now() - request->head.began,
         .bytes_received = request->bytes_received,
         .bytes_sent =
             delivered && strcmp(request->method, "HEAD") != 0 ? request->reply.head.length : 0,

@@ -13,8 +13,8 @@ struct request {
     char method[16], path[200]; /* for the log: the head may be gone when the request ends */
     struct match match;
     struct caller caller;
-    const char *allowed_origin;         /* for a browser to be told; or NULL */
-    double started, received, answered; /* by clock_now; 0 until then */
+    const char *allowed_origin; /* for a browser to be told; or NULL */
+    double received, answered;  /* by clock_now; 0 until then */
     int64_t bytes_received;
     struct error error; /* once set, the rest of the body is discarded */
     bool is_discarding; /* and so not counted as owed */

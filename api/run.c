@@ -45,7 +45,7 @@ enum status run_shorten_deadline(const struct request *request)
     TRY(params_read(&common_params[COMMON_TIMEOUT], 1, request->match.tensor ? NULL : request->body,
                     &request->head.query, &timeout));
     if (timeout.given)
-        job->deadline = fmin(job->deadline, request->started + (double)timeout.integer / 1000);
+        job->deadline = fmin(job->deadline, request->head.began + (double)timeout.integer / 1000);
     return STATUS_OK;
 }
 
@@ -165,7 +165,7 @@ static void count_phases(struct request *request)
     const struct job *job = request->job;
     double *seconds = request->phase_seconds;
 
-    seconds[PHASE_RECEIVE] = request->received - request->started;
+    seconds[PHASE_RECEIVE] = request->received - request->head.began;
     seconds[PHASE_QUEUE] = job->queue_seconds;
     seconds[PHASE_TO_DEVICE] = job->seconds_to[MARK_UPLOADED];
     seconds[PHASE_COMPUTE] = job->seconds_to[MARK_COMPUTED];

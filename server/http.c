@@ -6,7 +6,6 @@
 #include "server/refusal.h"
 
 #include <math.h>
-
 #include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
