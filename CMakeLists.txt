@@ -71,7 +71,7 @@ add_library(backends INTERFACE)
 target_link_libraries(backends INTERFACE cpu)
 if(HAVE_CUDA)
   add_room(kernels LINKS core CUDA::cudart)
-  add_room(gpu LINKS kernels CUDA::cublas CUDA::cusolver CUDA::cusparse CUDA::cufft
+  add_room(gpu LINKS kernels CUDA::cublas CUDA::cublasLt CUDA::cusolver CUDA::cusparse CUDA::cufft
            Threads::Threads ${CMAKE_DL_LIBS} WITHOUT gpu/dnn.c gpu/dnn_plan.c gpu/dnn_absent.c)
   if(HAVE_CUDNN)
     target_sources(gpu PRIVATE gpu/dnn.c gpu/dnn_plan.c)

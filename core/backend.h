@@ -144,12 +144,13 @@ struct backend {
 
     /*
      * In place on [batch, m, n], a[perm] = l·u; `perm` is int64 [batch, m]. A zero pivot stays on
-     * the diagonal.
+     * the diagonal. Unless it `divides`, which is slower, it may multiply by a pivot's reciprocal.
      */
-    enum status (*getrf)(struct ctx *ctx, const struct tensor *a, const struct tensor *perm);
+    enum status (*getrf)(struct ctx *ctx, const struct tensor *a, const struct tensor *perm,
+                         bool divides);
     /* In place on the lower triangle. `info`, int32 [batch], is nonzero where that failed. */
     enum status (*potrf)(struct ctx *ctx, const struct tensor *a, const struct tensor *info);
-    /* Overwrites x with the solution. */
+    /* Overwrites x with the solution. It may multiply by the reciprocals of the diagonal. */
     enum status (*trsm)(struct ctx *ctx, const struct tensor *a, struct triangle triangle,
                         const struct tensor *x);
     /* to = from[perm], or with `inverse`, to[perm] = from. */
@@ -159,8 +160,8 @@ struct backend {
     enum status (*probe)(struct ctx *ctx, const struct tensor *x, enum probe probe,
                          const struct tensor *norms);
     /*
-     * Leaves r in the upper triangle of a [batch, m, n]. Unless it is NULL, q [batch, m, c] gets
-     * the first c columns of the unitary factor, at least min(m, n).
+     * Leaves r in the upper triangle of a [batch, m, n], for m ≥ n. Unless it is NULL,
+     * q [batch, m, c] gets the first c columns of the unitary factor, at least n.
      */
     enum status (*qr)(struct ctx *ctx, const struct tensor *a, const struct tensor *q);
     /* Real descending values, with u in `left` and vᴴ in `right`. */

@@ -103,21 +103,26 @@ enum status cpu_trsm(struct ctx *ctx, const struct tensor *a, struct triangle tr
     return STATUS_OK;
 }
 
-static lapack_int getrf_one(enum dtype dtype, int m, int n, void *a, lapack_int *swaps)
+/* LAPACK's own recursive getrf2 divides by a tiny pivot, and OpenBLAS's getrf does not. */
+static lapack_int getrf_one(enum dtype dtype, bool divides, int m, int n, void *a,
+                            lapack_int *swaps)
 {
+    int order = LAPACK_COL_MAJOR;
+
     switch (dtype) {
     case DTYPE_FLOAT32:
-        return LAPACKE_sgetrf_work(LAPACK_COL_MAJOR, m, n, a, m, swaps);
+        return (divides ? LAPACKE_sgetrf2_work : LAPACKE_sgetrf_work)(order, m, n, a, m, swaps);
     case DTYPE_FLOAT64:
-        return LAPACKE_dgetrf_work(LAPACK_COL_MAJOR, m, n, a, m, swaps);
+        return (divides ? LAPACKE_dgetrf2_work : LAPACKE_dgetrf_work)(order, m, n, a, m, swaps);
     case DTYPE_COMPLEX64:
-        return LAPACKE_cgetrf_work(LAPACK_COL_MAJOR, m, n, a, m, swaps);
+        return (divides ? LAPACKE_cgetrf2_work : LAPACKE_cgetrf_work)(order, m, n, a, m, swaps);
     default:
-        return LAPACKE_zgetrf_work(LAPACK_COL_MAJOR, m, n, a, m, swaps);
+        return (divides ? LAPACKE_zgetrf2_work : LAPACKE_zgetrf_work)(order, m, n, a, m, swaps);
     }
 }
 
-enum status cpu_getrf(struct ctx *ctx, const struct tensor *a, const struct tensor *perm)
+enum status cpu_getrf(struct ctx *ctx, const struct tensor *a, const struct tensor *perm,
+                      bool divides)
 {
     int m = (int)a->shape[1], n = (int)a->shape[2];
     void *scratch;
@@ -129,7 +134,7 @@ enum status cpu_getrf(struct ctx *ctx, const struct tensor *a, const struct tens
         int64_t *rows = matrix_at(perm, i);
 
         TRY(ctx_check(ctx));
-        if (getrf_one(a->dtype, m, n, matrix_at(a, i), swaps) < 0)
+        if (getrf_one(a->dtype, divides, m, n, matrix_at(a, i), swaps) < 0)
             return FAIL(STATUS_INTERNAL, "LAPACK's getrf refused its arguments");
         for (int row = 0; row < m; row++)
             rows[row] = row;

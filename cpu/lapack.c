@@ -51,8 +51,10 @@ static enum status take_workspace(struct ctx *ctx, struct problem *p, routine *r
     double size = ceil(dtype_load(p->dtype, answer).re * (1 + 0x1p-20));
 
     p->work = NULL;
-    if (refused || size < 1)
+    if (refused)
         return FAIL(STATUS_INTERNAL, "LAPACK refused to size a workspace");
+    if (size < 1)
+        return FAIL(STATUS_TOO_LARGE, "the size of LAPACK's workspace overflows its 32 bits");
     TRY(take_array(ctx, size, dtype_size(p->dtype), &p->work));
     p->work_size = (int)size;
     return STATUS_OK;

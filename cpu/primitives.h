@@ -16,7 +16,8 @@ enum status cpu_probe(struct ctx *ctx, const struct tensor *x, enum probe probe,
                       const struct tensor *norms);
 enum status cpu_gemm(struct ctx *ctx, const struct gemm *gemm);
 enum status cpu_conv(struct ctx *ctx, const struct conv *conv);
-enum status cpu_getrf(struct ctx *ctx, const struct tensor *a, const struct tensor *perm);
+enum status cpu_getrf(struct ctx *ctx, const struct tensor *a, const struct tensor *perm,
+                      bool divides);
 enum status cpu_potrf(struct ctx *ctx, const struct tensor *a, const struct tensor *info);
 enum status cpu_trsm(struct ctx *ctx, const struct tensor *a, struct triangle triangle,
                      const struct tensor *x);

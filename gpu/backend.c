@@ -160,7 +160,7 @@ static enum status gpu_conv(struct ctx *ctx, const struct conv *conv)
     enum status status = dnn_conv(ctx, conv);
 
     /* Our own kernel needs no workspace. */
-    if (dnn_declined(status))
+    if (status == STATUS_UNSUPPORTED)
         return gpu_conv_direct(ctx, conv);
     return status;
 }

@@ -1,5 +1,6 @@
 /* A context's streams, events and library handles, and waiting for it. */
 #include "core/util.h"
+#include "gpu/gpu.h"
 #include "gpu/internal.h"
 
 #include <sched.h>
@@ -45,6 +46,7 @@ static enum status open_libraries(struct gpu_context *gpu)
 enum status gpu_context_open(struct ctx *ctx, int ordinal)
 {
     struct gpu_context *gpu = calloc(1, sizeof *gpu);
+    struct platform platform;
 
     ctx->native = gpu;
     TRY(error_unless_allocated(gpu));
@@ -62,8 +64,15 @@ enum status gpu_context_open(struct ctx *ctx, int ordinal)
     TRY(cuda_status(cudaMalloc((void **)&gpu->index, sizeof *gpu->index), "opening a context"));
     TRY(cuda_status(cudaMallocHost((void **)&gpu->pinned_index, sizeof *gpu->pinned_index),
                     "opening a context"));
+    TRY(gpu_platform(ordinal, &platform));
+    gpu->guards = guards_for(&platform);
     TRY(open_streams(gpu));
     return open_libraries(gpu);
+}
+
+struct guards *gpu_guards(struct ctx *ctx)
+{
+    return &gpu_of(ctx)->guards;
 }
 
 void gpu_context_close(struct ctx *ctx)

@@ -67,28 +67,53 @@ static struct version make_version(const char *name, int major, int minor, int p
     return version;
 }
 
-int gpu_versions(struct version versions[MAX_VERSIONS])
+static void read_library_versions(int versions[LIBRARY_COUNT])
 {
     static const libraryPropertyType fields[] = {MAJOR_VERSION, MINOR_VERSION, PATCH_LEVEL};
-    int driver = 0, runtime = 0, blas[3] = {0}, solver[3] = {0}, sparse[3] = {0}, fft[3] = {0};
-    int dnn = dnn_version();
+    int parts[CUDNN][3] = {0};
+
+    for (int i = 0; i < COUNT_OF(fields); i++) {
+        cublasGetProperty(fields[i], &parts[CUBLAS][i]);
+        cusolverGetProperty(fields[i], &parts[CUSOLVER][i]);
+        cusparseGetProperty(fields[i], &parts[CUSPARSE][i]);
+        cufftGetProperty(fields[i], &parts[CUFFT][i]);
+    }
+    for (int i = 0; i < CUDNN; i++)
+        versions[i] = VERSION(parts[i][0], parts[i][1], parts[i][2]);
+    versions[CUDNN] = dnn_version();
+}
+
+enum status gpu_platform(int ordinal, struct platform *platform)
+{
+    const char *percentage = getenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
+    int major, minor;
+
+    TRY(cuda_status(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, ordinal),
+                    "describing a device"));
+    TRY(cuda_status(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, ordinal),
+                    "describing a device"));
+    platform->capability = 10 * major + minor;
+    platform->partial_mps = percentage && *percentage && strtod(percentage, NULL) < 100;
+    read_library_versions(platform->versions);
+    return STATUS_OK;
+}
+
+int gpu_versions(struct version versions[MAX_VERSIONS])
+{
+    static const char *const names[LIBRARY_COUNT] = {"cublas", "cusolver", "cusparse", "cufft",
+                                                     "cudnn"};
+    int driver = 0, runtime = 0, libraries[LIBRARY_COUNT], count = 0;
 
     cudaDriverGetVersion(&driver);
     cudaRuntimeGetVersion(&runtime);
-    for (int i = 0; i < COUNT_OF(fields); i++) {
-        cublasGetProperty(fields[i], &blas[i]);
-        cusolverGetProperty(fields[i], &solver[i]);
-        cusparseGetProperty(fields[i], &sparse[i]);
-        cufftGetProperty(fields[i], &fft[i]);
-    }
-    versions[0] = make_version("cuda_driver", driver / 1000, driver % 1000 / 10, -1);
-    versions[1] = make_version("cuda_runtime", runtime / 1000, runtime % 1000 / 10, -1);
-    versions[2] = make_version("cublas", blas[0], blas[1], blas[2]);
-    versions[3] = make_version("cusolver", solver[0], solver[1], solver[2]);
-    versions[4] = make_version("cusparse", sparse[0], sparse[1], sparse[2]);
-    versions[5] = make_version("cufft", fft[0], fft[1], fft[2]);
-    versions[6] = make_version("cudnn", dnn / 10000, dnn / 100 % 100, dnn % 100);
-    return dnn ? 7 : 6;
+    read_library_versions(libraries);
+    versions[count++] = make_version("cuda_driver", driver / 1000, driver % 1000 / 10, -1);
+    versions[count++] = make_version("cuda_runtime", runtime / 1000, runtime % 1000 / 10, -1);
+    for (int i = 0; i < LIBRARY_COUNT; i++)
+        if (libraries[i])
+            versions[count++] = make_version(names[i], libraries[i] / 10000,
+                                             libraries[i] / 100 % 100, libraries[i] % 100);
+    return count;
 }
 
 int64_t gpu_free_bytes(int ordinal)

@@ -98,14 +98,22 @@ static enum status even_out_padding(struct ctx *ctx, struct conv *conv)
     return ctx_copy(ctx, &interior, &original, false);
 }
 
+static bool may_use_tensor_cores(const struct guards *guards, const struct conv *conv)
+{
+    int64_t bytes = max_i64(tensor_bytes(&conv->x), tensor_bytes(&conv->y));
+
+    if (conv->x.rank == 5 && bytes > guards->limit[FAULT_CONV_3D])
+        return false;
+    /* They fill their tiles with several groups, and a NaN in one reaches the others. */
+    return conv->groups == 1 && (conv->tf32 || conv->x.dtype != DTYPE_FLOAT32);
+}
+
 static struct dnn_layer layer_of(const struct conv *conv, void *const operands[DNN_OPERANDS])
 {
     struct dnn_layer layer = {
         .dtype = conv->x.dtype,
         .axes = conv->x.rank == 5 ? 3 : 2, /* cuDNN has no 1-D */
         .accumulates = conv->accumulate,
-        /* They fill their tiles with several groups, and a NaN in one reaches the others. */
-        .tensor_cores = conv->groups == 1 && (conv->tf32 || conv->x.dtype != DTYPE_FLOAT32),
         .shape = {[DNN_X] = {conv->batch, conv->channels},
                   [DNN_W] = {conv->filters, conv->channels / conv->groups},
                   [DNN_Y] = {conv->batch, conv->filters}},
@@ -147,18 +155,29 @@ static enum status find_plan(struct ctx *ctx, const struct dnn_layer *layer)
     return dnn_plan_make(dnn->plans, dnn->handle, layer);
 }
 
+/* Our own kernel needs no memory, so it takes over from whatever finds no room. */
+static enum status unsupported_if_full(enum status status)
+{
+    return status_lacks_room(status) ? STATUS_UNSUPPORTED : status;
+}
+
 static enum status forward(struct ctx *ctx, const struct conv *conv, bool with_workspace)
 {
     const struct dnn *dnn = gpu_of(ctx)->dnn;
     void *operands[DNN_OPERANDS] = {conv->x.data, conv->w.data, conv->y.data}, *workspace;
     struct dnn_layer layer = layer_of(conv, operands);
 
+    layer.tensor_cores = may_use_tensor_cores(&gpu_of(ctx)->guards, conv);
     layer.workspace = with_workspace;
-    TRY(find_plan(ctx, &layer));
+    TRY(unsupported_if_full(find_plan(ctx, &layer)));
     if (!dnn->plans->made)
         return FAIL(STATUS_UNSUPPORTED, "cuDNN has no engine that suits the convolution");
-    TRY(ctx_scratch(ctx, dnn->plans->workspace_bytes, &workspace));
-    return dnn_plan_run(dnn->plans, dnn->handle, operands, workspace);
+    TRY(unsupported_if_full(ctx_scratch(ctx, dnn->plans->workspace_bytes, &workspace)));
+
+    enum status status = dnn_plan_run(dnn->plans, dnn->handle, operands, workspace);
+
+    /* A run that ends early may have added to a part of y, so then the job must start over. */
+    return conv->accumulate ? status : unsupported_if_full(status);
 }
 
 enum status dnn_conv(struct ctx *ctx, const struct conv *conv)
@@ -168,10 +187,11 @@ enum status dnn_conv(struct ctx *ctx, const struct conv *conv)
 
     if (!is_ordinary(conv))
         return FAIL(STATUS_UNSUPPORTED, "the convolution is past cuDNN's sizes");
-    TRY(dnn_status(cudnnSetStream(gpu->dnn->handle, gpu->launch.stream), "choosing a stream"));
-    TRY(even_out_padding(ctx, &even));
+    TRY(unsupported_if_full(
+        dnn_status(cudnnSetStream(gpu->dnn->handle, gpu->launch.stream), "choosing a stream")));
+    TRY(unsupported_if_full(even_out_padding(ctx, &even)));
 
     enum status status = forward(ctx, &even, true);
 
-    return dnn_declined(status) ? forward(ctx, &even, false) : status;
+    return status == STATUS_UNSUPPORTED ? forward(ctx, &even, false) : status;
 }

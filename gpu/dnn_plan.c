@@ -6,6 +6,7 @@
 #include "gpu/dnn_plan.h"
 
 #include "core/util.h"
+#include "gpu/internal.h"
 
 enum { MOST_CANDIDATES = 32, MOST_NOTES = 64 };
 
@@ -36,9 +37,13 @@ enum status dnn_status(cudnnStatus_t error, const char *what)
 
     if (error == CUDNN_STATUS_SUCCESS)
         return STATUS_OK;
+    if (error == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED)
+        return error_unless_allocated(NULL);
+    if (!refused)
+        return library_failure(error == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED,
+                               "cuDNN", (int)error, what);
     cudaGetLastError();
-    return FAIL(refused ? STATUS_UNSUPPORTED : STATUS_DEVICE_FAILURE, "%s: %s", what,
-                cudnnGetErrorString(error));
+    return FAIL(STATUS_UNSUPPORTED, "%s: %s", what, cudnnGetErrorString(error));
 }
 
 static enum status planning(cudnnStatus_t error)

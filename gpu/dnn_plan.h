@@ -30,5 +30,5 @@ void dnn_plan_forget(struct dnn_plan *plan);
 enum status dnn_plan_run(const struct dnn_plan *plan, cudnnHandle_t handle,
                          void *const operands[DNN_OPERANDS], void *workspace);
 
-/* STATUS_UNSUPPORTED for what cuDNN turns down, and STATUS_DEVICE_FAILURE for its other errors. */
+/* STATUS_UNSUPPORTED for what cuDNN turns down, and otherwise as for the other libraries. */
 enum status dnn_status(cudnnStatus_t error, const char *what);

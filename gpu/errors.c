@@ -16,14 +16,17 @@ enum status cuda_status(cudaError_t error, const char *what)
     return FAIL(STATUS_DEVICE_FAILURE, "%s: %s", what, cudaGetErrorString(error));
 }
 
+/* A library that cannot load a kernel for lack of memory may report only that its launch failed. */
+enum status library_failure(bool lacked_memory, const char *library, int error, const char *what)
+{
+    if (cudaGetLastError() == cudaErrorMemoryAllocation || lacked_memory)
+        return library_full(what);
+    return FAIL(STATUS_DEVICE_FAILURE, "%s: %s status %d", what, library, error);
+}
+
 static enum status library_status(int error, int full, const char *library, const char *what)
 {
-    if (error == 0)
-        return STATUS_OK;
-    if (error == full)
-        return library_full(what);
-    cudaGetLastError();
-    return FAIL(STATUS_DEVICE_FAILURE, "%s: %s status %d", what, library, error);
+    return error ? library_failure(error == full, library, error, what) : STATUS_OK;
 }
 
 enum status blas_status(cublasStatus_t error, const char *what)

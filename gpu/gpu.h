@@ -5,8 +5,13 @@
 #pragma once
 
 #include "core/backend.h"
+#include "gpu/guards.h"
 
 extern const struct backend gpu_backend;
 
 /* The `conv` primitive by our own kernel alone, which otherwise serves what cuDNN refuses. */
 enum status gpu_conv_direct(struct ctx *ctx, const struct conv *conv);
+
+/* A context's guards. Tests lower them, to take the guarded ways on any platform and at any size.
+ */
+struct guards *gpu_guards(struct ctx *ctx);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "core/ctx.h"
+#include "gpu/guards.h"
 #include "kernels/kernels.h"
 
 #include <cublas_v2.h>
@@ -24,6 +25,7 @@ struct fft_plan {
 
 struct gpu_context {
     int ordinal;
+    struct guards guards;
     cudaStream_t streams[2]; /* normal and high priority */
     struct launch launch;    /* holds the one that the job uses */
     cudaEvent_t marks[MARK_COUNT];
@@ -47,6 +49,8 @@ static inline struct gpu_context *gpu_of(const struct ctx *ctx)
 }
 
 /* errors.c: `what` names the call in the message. */
+/* For a library's call that failed. `lacked_memory` is whether its own code says so. */
+enum status library_failure(bool lacked_memory, const char *library, int error, const char *what);
 enum status cuda_status(cudaError_t error, const char *what);
 enum status blas_status(cublasStatus_t error, const char *what);
 enum status solver_status(cusolverStatus_t error, const char *what);
@@ -56,6 +60,7 @@ enum status fft_status(cufftResult error, const char *what);
 /* devices.c */
 enum status gpu_open(int *device_count);
 enum status gpu_describe(int ordinal, struct device_info *info);
+enum status gpu_platform(int ordinal, struct platform *platform);
 int gpu_versions(struct version versions[MAX_VERSIONS]);
 int64_t gpu_free_bytes(int ordinal);
 bool gpu_are_peers(int ordinal, int other);
@@ -86,7 +91,7 @@ union blas_scalar blas_scalar(enum dtype dtype, struct scalar value);
 cudaDataType gpu_data_type(enum dtype dtype);
 /* A scratch array with the address of each matrix of a stack. */
 enum status gpu_matrix_pointers(struct ctx *ctx, const struct tensor *stack, void **pointers);
-enum status gpu_gemm(struct ctx *ctx, const struct gemm *gemm);
+/* The columns of a and x may lie further apart than their length. */
 enum status gpu_trsm(struct ctx *ctx, const struct tensor *a, struct triangle triangle,
                      const struct tensor *x);
 
@@ -100,10 +105,15 @@ struct workspace {
 enum status workspace_allocate(struct ctx *ctx, struct workspace *work);
 /* Whether a stack suits the batched routines better than a call for each matrix. */
 bool gpu_prefers_batched(const struct tensor *stack);
-enum status gpu_getrf(struct ctx *ctx, const struct tensor *a, const struct tensor *perm);
 enum status gpu_potrf(struct ctx *ctx, const struct tensor *a, const struct tensor *info);
 
-/* qr.c, spectral.c, sparse.c and fft.c */
+/* polar.c: the SVD of a stack of one, with vectors. It leaves a as it is, and may give up. */
+enum status gpu_svd_by_polar(struct ctx *ctx, const struct spectral *one, bool *solved);
+
+/* matmul.c, lu.c, qr.c, spectral.c, sparse.c and fft.c */
+enum status gpu_gemm(struct ctx *ctx, const struct gemm *gemm);
+enum status gpu_getrf(struct ctx *ctx, const struct tensor *a, const struct tensor *perm,
+                      bool divides);
 enum status gpu_qr(struct ctx *ctx, const struct tensor *a, const struct tensor *q);
 enum status gpu_svd(struct ctx *ctx, const struct spectral *svd);
 enum status gpu_eigh(struct ctx *ctx, const struct spectral *eigh);
@@ -117,12 +127,6 @@ void gpu_fft_close(struct gpu_context *gpu);
 /* dnn.c, or dnn_absent.c in a build without cuDNN */
 enum status dnn_open(struct gpu_context *gpu);
 void dnn_close(struct gpu_context *gpu);
-int dnn_version(void); /* major·10000 + minor·100 + patch; 0 if absent */
-/* STATUS_UNSUPPORTED, with y untouched, for a convolution that cuDNN does not take. */
+int dnn_version(void); /* by VERSION; 0 if absent */
+/* STATUS_UNSUPPORTED, with y untouched, if cuDNN does not take it or has no room for it. */
 enum status dnn_conv(struct ctx *ctx, const struct conv *conv);
-
-/* Whether that is what happened, or there was no room for the workspace. */
-static inline bool dnn_declined(enum status status)
-{
-    return status == STATUS_UNSUPPORTED || status_lacks_room(status);
-}

@@ -2,9 +2,10 @@
 #include "core/util.h"
 #include "gpu/internal.h"
 
-#include <inttypes.h>
-
 enum { MOST_COLUMNS_FOR_A_WARP = 64 };
+
+/* orgqr's workspace has room for q and for a block of at most this many reflectors. */
+enum { ORGQR_BLOCK = 128 };
 
 /* With no `work`, asks for its size instead. */
 static cusolverStatus_t orgqr(cusolverDnHandle_t solver, const struct tensor *q, int k,
@@ -29,8 +30,8 @@ static cusolverStatus_t orgqr(cusolverDnHandle_t solver, const struct tensor *q,
     }
 }
 
-static enum status expand_each(struct ctx *ctx, const struct tensor *a, const struct tensor *q,
-                               const struct tensor *taus, int *info)
+static enum status expand_by_orgqr(struct ctx *ctx, const struct tensor *a, const struct tensor *q,
+                                   const struct tensor *taus, int *info)
 {
     cusolverDnHandle_t solver = gpu_of(ctx)->solver;
     int64_t k = taus->shape[1];
@@ -53,6 +54,66 @@ static enum status expand_each(struct ctx *ctx, const struct tensor *a, const st
     return STATUS_OK;
 }
 
+/*
+ * For one matrix, with 64-bit sizes: the product of the reflectors v is 1 - v·t·vᴴ, and q is its
+ * first columns. The triangle r is set aside meanwhile, since v has ones and zeros in its place.
+ */
+static enum status expand_by_products(struct ctx *ctx, const struct tensor *a,
+                                      const struct tensor *q, const struct tensor *taus)
+{
+    struct gpu_context *gpu = gpu_of(ctx);
+    cudaDataType type = gpu_data_type(a->dtype);
+    int64_t m = a->shape[1], k = taus->shape[1], columns = q->shape[2];
+    struct tensor v = tensor_narrowed(a, 2, 0, k), top = tensor_narrowed(&v, 1, 0, k), r, t,
+                  weights;
+    struct tensor met = tensor_narrowed(&v, 1, 0, columns);
+    struct workspace work;
+
+    TRY(ctx_matrices(ctx, &r, a->dtype, 1, k, k));
+    TRY(ctx_matrices(ctx, &t, a->dtype, 1, k, k));
+    TRY(ctx_tensor(ctx, &weights, a->dtype, 3, (int64_t[]){1, columns, k}));
+    TRY(ctx_copy(ctx, &r, &top, false));
+    TRY(cuda_status(kernel_unit_diagonal(&gpu->launch, &top, true), "forming q"));
+    TRY(solver_status(cusolverDnXlarft_bufferSize(
+                          gpu->solver, gpu->solver_params, CUBLAS_DIRECT_FORWARD,
+                          CUBLAS_STOREV_COLUMNWISE, m, k, type, v.data, m, type, taus->data, type,
+                          t.data, k, type, &work.device_bytes, &work.host_bytes),
+                      "sizing larft"));
+    TRY(workspace_allocate(ctx, &work));
+    TRY(solver_status(cusolverDnXlarft(gpu->solver, gpu->solver_params, CUBLAS_DIRECT_FORWARD,
+                                       CUBLAS_STOREV_COLUMNWISE, m, k, type, v.data, m, type,
+                                       taus->data, type, t.data, k, type, work.device,
+                                       work.device_bytes, work.host, work.host_bytes),
+                      "larft"));
+    TRY(ctx->backend->cells(ctx, &(struct cells){CELLS_KEEP_UPPER, t, .count = k * k}));
+
+    /* The products give row-major results, so they form the transposes of t·vᴴ and of q. */
+    struct gemm weigh = {met, tensor_transposed(&t), weights, .alpha = {1, 0}};
+
+    TRY(ctx_clone(ctx, &weigh.a, a->dtype, ORDER_C, true));
+    TRY(gpu_gemm(ctx, &weigh));
+    TRY(cuda_status(kernel_unit_diagonal(&gpu->launch, q, false), "forming q"));
+    TRY(gpu_gemm(ctx, &(struct gemm){weights, tensor_transposed(&v), tensor_transposed(q),
+                                     .alpha = {-1, 0}, .beta = {1, 0}}));
+    return ctx_copy(ctx, &top, &r, false);
+}
+
+static enum status expand(struct ctx *ctx, const struct tensor *a, const struct tensor *q,
+                          const struct tensor *taus, int *info)
+{
+    if (q->shape[1] * (q->shape[2] + ORGQR_BLOCK) <= gpu_of(ctx)->guards.limit[FAULT_ORGQR_SIZE])
+        return expand_by_orgqr(ctx, a, q, taus, info);
+    for (int64_t i = 0; i < a->shape[0]; i++) {
+        struct tensor own_a = tensor_narrowed(a, 0, i, 1), own_q = tensor_narrowed(q, 0, i, 1);
+        struct tensor own_taus = tensor_narrowed(taus, 0, i, 1);
+        struct cleanup before = ctx->scratch;
+
+        TRY(expand_by_products(ctx, &own_a, &own_q, &own_taus));
+        TRY(ctx_rewind(ctx, before));
+    }
+    return STATUS_OK;
+}
+
 enum status gpu_qr(struct ctx *ctx, const struct tensor *a, const struct tensor *q)
 {
     struct gpu_context *gpu = gpu_of(ctx);
@@ -62,11 +123,6 @@ enum status gpu_qr(struct ctx *ctx, const struct tensor *a, const struct tensor 
     struct tensor taus;
     void *info; /* reports only bad arguments, as the status does */
 
-    if (q && m * q->shape[2] > INT32_MAX)
-        return FAIL(STATUS_TOO_LARGE,
-                    "an orthogonal factor of %" PRId64 "×%" PRId64
-                    " is past the 2^31 - 1 elements that cuSOLVER can form",
-                    m, q->shape[2]);
     TRY(ctx_tensor(ctx, &taus, a->dtype, 2, (int64_t[]){a->shape[0], k}));
     if (gpu_prefers_batched(a) && n <= MOST_COLUMNS_FOR_A_WARP)
         return cuda_status(kernel_qr(&gpu->launch, a, q, taus.data), "batched qr");
@@ -85,5 +141,5 @@ enum status gpu_qr(struct ctx *ctx, const struct tensor *a, const struct tensor 
                                            work.device_bytes, work.host, work.host_bytes, info),
                           "geqrf"));
     }
-    return q ? expand_each(ctx, a, q, &taus, info) : STATUS_OK;
+    return q ? expand(ctx, a, q, &taus, info) : STATUS_OK;
 }

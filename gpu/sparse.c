@@ -1,14 +1,20 @@
-/* Sparse products on cuSPARSE. */
+/* Sparse products on cuSPARSE, which gets a bounded number of dense columns at a time. */
+#include "core/util.h"
 #include "gpu/internal.h"
 
 #include <stdlib.h>
 
-/* A product with one column uses the vectors, and any other the matrices. */
-struct prepared {
-    cusparseConstSpMatDescr_t a;
+/* Some columns of x and y. One column uses the vectors, and any other number the matrices. */
+struct piece {
     cusparseDnVecDescr_t vectors[2];
     cusparseDnMatDescr_t matrices[2];
+};
+
+struct prepared {
+    cusparseConstSpMatDescr_t a;
     void *buffer;
+    int64_t count;
+    struct piece pieces[];
 };
 
 static void release(void *argument)
@@ -17,31 +23,35 @@ static void release(void *argument)
 
     if (prepared->a)
         cusparseDestroySpMat(prepared->a);
-    for (int i = 0; i < 2; i++) {
-        if (prepared->vectors[i])
-            cusparseDestroyDnVec(prepared->vectors[i]);
-        if (prepared->matrices[i])
-            cusparseDestroyDnMat(prepared->matrices[i]);
-    }
+    for (struct piece *p = prepared->pieces; p < prepared->pieces + prepared->count; p++)
+        for (int i = 0; i < 2; i++) {
+            if (p->vectors[i])
+                cusparseDestroyDnVec(p->vectors[i]);
+            if (p->matrices[i])
+                cusparseDestroyDnMat(p->matrices[i]);
+        }
     free(prepared);
 }
 
-static cusparseStatus_t describe_dense(struct prepared *prepared, int side, const struct tensor *t,
-                                       bool by_columns)
+static cusparseStatus_t describe_dense(struct piece *piece, int side, const struct tensor *whole,
+                                       bool by_columns, int64_t first, int64_t columns)
 {
-    cudaDataType type = gpu_data_type(t->dtype);
+    cudaDataType type = gpu_data_type(whole->dtype);
+    int64_t rows = whole->shape[0];
 
-    if (t->shape[1] == 1)
-        return cusparseCreateDnVec(&prepared->vectors[side], t->shape[0], t->data, type);
-    return cusparseCreateDnMat(&prepared->matrices[side], t->shape[0], t->shape[1],
-                               t->shape[by_columns ? 0 : 1], t->data, type,
+    if (whole->shape[1] == 1)
+        return cusparseCreateDnVec(&piece->vectors[side], rows, whole->data, type);
+    return cusparseCreateDnMat(&piece->matrices[side], rows, columns,
+                               whole->shape[by_columns ? 0 : 1],
+                               tensor_at(whole, by_columns ? first * rows : first), type,
                                by_columns ? CUSPARSE_ORDER_COL : CUSPARSE_ORDER_ROW);
 }
 
 /* With `size`, asks for that of the buffer instead. */
-static cusparseStatus_t multiply(struct ctx *ctx, const struct spmm *spmm, size_t *size)
+static cusparseStatus_t multiply(struct ctx *ctx, const struct spmm *spmm, const struct piece *p,
+                                 size_t *size)
 {
-    const struct prepared *p = spmm->prepared;
+    const struct prepared *all = spmm->prepared;
     cusparseHandle_t sparse = gpu_of(ctx)->sparse;
     cusparseOperation_t plain = CUSPARSE_OPERATION_NON_TRANSPOSE;
     cusparseOperation_t op = spmm->transposed ? CUSPARSE_OPERATION_TRANSPOSE : plain;
@@ -50,24 +60,28 @@ static cusparseStatus_t multiply(struct ctx *ctx, const struct spmm *spmm, size_
     union blas_scalar zero = {.wide = {0, 0}};
 
     if (p->vectors[0])
-        return size ? cusparseSpMV_bufferSize(sparse, op, &one, p->a, p->vectors[0], &zero,
+        return size ? cusparseSpMV_bufferSize(sparse, op, &one, all->a, p->vectors[0], &zero,
                                               p->vectors[1], type, CUSPARSE_SPMV_ALG_DEFAULT, size)
-                    : cusparseSpMV(sparse, op, &one, p->a, p->vectors[0], &zero, p->vectors[1],
-                                   type, CUSPARSE_SPMV_ALG_DEFAULT, p->buffer);
-    return size ? cusparseSpMM_bufferSize(sparse, op, plain, &one, p->a, p->matrices[0], &zero,
+                    : cusparseSpMV(sparse, op, &one, all->a, p->vectors[0], &zero, p->vectors[1],
+                                   type, CUSPARSE_SPMV_ALG_DEFAULT, all->buffer);
+    return size ? cusparseSpMM_bufferSize(sparse, op, plain, &one, all->a, p->matrices[0], &zero,
                                           p->matrices[1], type, CUSPARSE_SPMM_ALG_DEFAULT, size)
-                : cusparseSpMM(sparse, op, plain, &one, p->a, p->matrices[0], &zero, p->matrices[1],
-                               type, CUSPARSE_SPMM_ALG_DEFAULT, p->buffer);
+                : cusparseSpMM(sparse, op, plain, &one, all->a, p->matrices[0], &zero,
+                               p->matrices[1], type, CUSPARSE_SPMM_ALG_DEFAULT, all->buffer);
 }
 
 static enum status prepare(struct ctx *ctx, struct spmm *spmm)
 {
     const struct csr *a = &spmm->a;
+    const struct tensor *sides[] = {&spmm->x, &spmm->y};
     bool by_columns = !tensor_is_packed(&spmm->x, ORDER_C) || !tensor_is_packed(&spmm->y, ORDER_C);
-    struct prepared *prepared = calloc(1, sizeof *prepared);
-    size_t size = 0;
+    int64_t columns = spmm->x.shape[1], bytes = 0;
+    int64_t width = min_i64(columns, gpu_of(ctx)->guards.limit[FAULT_SPMM_COLUMNS]);
+    int64_t count = divide_up(columns, width);
+    struct prepared *prepared = calloc(1, sizeof *prepared + (size_t)count * sizeof(struct piece));
 
     TRY(error_unless_allocated(prepared));
+    prepared->count = count;
     TRY(cleanup_add(&ctx->scratch, release, prepared));
     spmm->prepared = prepared;
     TRY(sparse_status(
@@ -75,17 +89,30 @@ static enum status prepare(struct ctx *ctx, struct spmm *spmm)
                                a->indices, a->values.data, CUSPARSE_INDEX_64I, CUSPARSE_INDEX_64I,
                                CUSPARSE_INDEX_BASE_ZERO, gpu_data_type(a->values.dtype)),
         "describing a sparse matrix"));
-    TRY(sparse_status(describe_dense(prepared, 0, &spmm->x, by_columns), "describing a matrix"));
-    TRY(sparse_status(describe_dense(prepared, 1, &spmm->y, by_columns), "describing a matrix"));
-    TRY(sparse_status(multiply(ctx, spmm, &size), "sizing a sparse product"));
-    return ctx_scratch(ctx, (int64_t)size, &prepared->buffer);
+    for (int64_t i = 0; i < count; i++) {
+        struct piece *piece = &prepared->pieces[i];
+        size_t size = 0;
+
+        for (int side = 0; side < 2; side++)
+            TRY(sparse_status(describe_dense(piece, side, sides[side], by_columns, i * width,
+                                             min_i64(width, columns - i * width)),
+                              "describing a matrix"));
+        TRY(sparse_status(multiply(ctx, spmm, piece, &size), "sizing a sparse product"));
+        bytes = max_i64(bytes, (int64_t)size);
+    }
+    return ctx_scratch(ctx, bytes, &prepared->buffer);
 }
 
 enum status gpu_spmm(struct ctx *ctx, struct spmm *spmm)
 {
     if (!spmm->prepared)
         TRY(prepare(ctx, spmm));
+
+    const struct prepared *prepared = spmm->prepared;
+
     /* cuSPARSE does not promise to leave y unread when beta is 0, and scratch may hold NaN. */
     TRY(ctx_zero(ctx, &spmm->y));
-    return sparse_status(multiply(ctx, spmm, NULL), "a sparse product");
+    for (int64_t i = 0; i < prepared->count; i++)
+        TRY(sparse_status(multiply(ctx, spmm, &prepared->pieces[i], NULL), "a sparse product"));
+    return STATUS_OK;
 }

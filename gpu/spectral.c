@@ -5,6 +5,8 @@
 #include "core/util.h"
 #include "gpu/internal.h"
 
+#include <pthread.h>
+
 enum { LARGEST_FOR_JACOBI = 32, JACOBI_CHUNK = 32768 };
 
 /* Matrices from some index on, as cuSOLVER takes them. */
@@ -216,48 +218,6 @@ static enum status solve_many(struct ctx *ctx, const struct spectral *job, bool 
     return solve_each(ctx, job, gesvd, failures);
 }
 
-/* It gives v rather than vᴴ, and says by how much it had to perturb the matrix. */
-static cusolverStatus_t gesvdp(const struct problem *p, struct workspace *work, double *perturbed)
-{
-    int n = p->n;
-
-    if (!work->allocated)
-        return cusolverDnXgesvdp_bufferSize(p->gpu->solver, p->gpu->solver_params, p->mode, true, n,
-                                            n, p->type, p->a, n, p->values_type, p->values, p->type,
-                                            p->left, n, p->type, p->right, n, p->type,
-                                            &work->device_bytes, &work->host_bytes);
-    return cusolverDnXgesvdp(p->gpu->solver, p->gpu->solver_params, p->mode, true, n, n, p->type,
-                             p->a, n, p->values_type, p->values, p->type, p->left, n, p->type,
-                             p->right, n, p->type, work->device, work->device_bytes, work->host,
-                             work->host_bytes, p->info, perturbed);
-}
-
-/* The polar method is several times faster, and is trusted where it perturbs nothing. */
-static enum status try_polar(struct ctx *ctx, const struct spectral *one, bool *solved)
-{
-    struct spectral copy = *one;
-    struct workspace work = {0};
-    double perturbed = 1;
-    int64_t n = one->a.shape[1], failed, spoiled;
-
-    TRY(ctx_matrices(ctx, &copy.a, one->a.dtype, 1, n, n));
-    TRY(ctx_matrices(ctx, &copy.right, one->a.dtype, 1, n, n));
-    TRY(ctx_copy(ctx, &copy.a, &one->a, false));
-
-    struct problem p = problem_at(ctx, &copy, 0);
-    struct tensor transposed = tensor_transposed(&copy.right);
-
-    if (gesvdp(&p, &work, NULL) != CUSOLVER_STATUS_SUCCESS)
-        return STATUS_OK;
-    TRY(workspace_allocate(ctx, &work));
-    if (gesvdp(&p, &work, &perturbed) != CUSOLVER_STATUS_SUCCESS || perturbed != 0)
-        return STATUS_OK;
-    TRY(ctx->backend->find(ctx, &one->info, PART_ALL, IS_NONZERO, &failed));
-    TRY(ctx->backend->find(ctx, &one->values, PART_ALL, IS_NON_FINITE, &spoiled));
-    *solved = failed < 0 && spoiled < 0;
-    return ctx_copy(ctx, &one->right, &transposed, true);
-}
-
 static enum status svd_each_with_vectors(struct ctx *ctx, const struct spectral *job)
 {
     for (int64_t i = 0; i < job->a.shape[0]; i++) {
@@ -267,7 +227,7 @@ static enum status svd_each_with_vectors(struct ctx *ctx, const struct spectral 
             tensor_narrowed(&job->info, 0, i, 1)};
         struct cleanup before = ctx->scratch;
         bool solved = false;
-        enum status status = try_polar(ctx, &one, &solved);
+        enum status status = gpu_svd_by_polar(ctx, &one, &solved);
 
         if (!status_lacks_room(status)) /* the other method needs less */
             TRY(status);
@@ -299,5 +259,14 @@ enum status gpu_eigh(struct ctx *ctx, const struct spectral *eigh)
 
 enum status gpu_eig(struct ctx *ctx, const struct spectral *eig)
 {
-    return solve_each(ctx, eig, geev, NULL);
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+    if (!guards_apply(&gpu_of(ctx)->guards, FAULT_GEEV_RACE))
+        return solve_each(ctx, eig, geev, NULL);
+    pthread_mutex_lock(&lock);
+
+    enum status status = solve_each(ctx, eig, geev, NULL);
+
+    pthread_mutex_unlock(&lock);
+    return status;
 }

@@ -62,12 +62,24 @@ cudaError_t kernel_topk(const struct launch *launch, const struct topk *topk, in
 cudaError_t kernel_qr(const struct launch *launch, const struct tensor *a, const struct tensor *q,
                       void *taus);
 
+/* Gives a stack of one column-major matrix ones on its diagonal, and zeros above and maybe below.
+ */
+cudaError_t kernel_unit_diagonal(const struct launch *launch, const struct tensor *a,
+                                 bool keeps_lower);
+
 /*
- * LU in place of small column-major matrices, with LAPACK's row swaps. Given `failures`, it takes
- * only those for which that is nonzero, and starts them again from `originals`.
+ * LU in place of small or narrow column-major matrices, with LAPACK's row swaps. Given `failures`,
+ * it takes only those for which that is nonzero, and starts them again from `originals`.
  */
 cudaError_t kernel_getrf(const struct launch *launch, const struct tensor *a, int32_t *swaps,
                          const void *originals, const int32_t *failures);
+
+/*
+ * For a stack of one matrix whose `width` columns from `first` on have been factored apart: swaps
+ * the same rows in its other columns, and makes those swaps count from the matrix's first row.
+ */
+cudaError_t kernel_apply_swaps(const struct launch *launch, const struct tensor *a,
+                               const struct tensor *swaps, int64_t first, int64_t width);
 
 /* Turns LAPACK's 1-based row swaps, [batch, steps] of int32 or int64, into permutations. */
 cudaError_t kernel_swaps_to_perm(const struct launch *launch, const struct tensor *perm,

@@ -1,7 +1,8 @@
 /*
  * LU of many small matrices, a warp for each, where cuBLAS's batched routine will not do. That
  * takes only square ones, is silently wrong for complex elements whose squares underflow, and
- * chooses wrong pivots after one that is zero.
+ * chooses wrong pivots after one that is zero. This divides by its pivots, so it also takes those
+ * whose reciprocals are out of range.
  */
 #include "kernels/common.cuh"
 
@@ -30,34 +31,34 @@ __device__ int choose_pivot(const T *column, int k, int n, int lane)
 }
 
 template <typename T>
-__device__ void factor_one(T *a, int32_t *swaps, int m, int n, int lane)
+__device__ void factor_one(T *a, int32_t *swaps, int m, int n, int64_t leading, int lane)
 {
     for (int k = 0; k < min(m, n); k++) {
-        int pivot = choose_pivot(a + k * m, k, m, lane);
+        int pivot = choose_pivot(a + k * leading, k, m, lane);
 
         if (lane == 0)
             swaps[k] = pivot + 1;
         __syncwarp();
         for (int column = lane; column < n; column += WARP) {
-            T displaced = a[column * m + k];
+            T displaced = a[column * leading + k];
 
-            a[column * m + k] = a[column * m + pivot];
-            a[column * m + pivot] = displaced;
+            a[column * leading + k] = a[column * leading + pivot];
+            a[column * leading + pivot] = displaced;
         }
         __syncwarp();
-        for (int row = k + 1 + lane; row < m && a[k * m + k] != T(0); row += WARP) {
-            T multiplier = a[k * m + row] /= a[k * m + k];
+        for (int row = k + 1 + lane; row < m && a[k * leading + k] != T(0); row += WARP) {
+            T multiplier = a[k * leading + row] /= a[k * leading + k];
 
             for (int column = k + 1; column < n; column++)
-                a[column * m + row] -= multiplier * a[column * m + k];
+                a[column * leading + row] -= multiplier * a[column * leading + k];
         }
         __syncwarp();
     }
 }
 
 template <typename T>
-__global__ void factor(T *matrices, int32_t *swaps, int64_t batch, int m, int n, const T *originals,
-                       const int32_t *failures)
+__global__ void factor(T *matrices, int32_t *swaps, int64_t batch, int m, int n, int64_t leading,
+                       const T *originals, const int32_t *failures)
 {
     int lane = static_cast<int>(threadIdx.x) % WARP;
 
@@ -67,7 +68,7 @@ __global__ void factor(T *matrices, int32_t *swaps, int64_t batch, int m, int n,
         for (int at = lane; failures && at < m * n; at += WARP)
             matrices[i * m * n + at] = originals[i * m * n + at];
         __syncwarp();
-        factor_one(matrices + i * m * n, swaps + i * min(m, n), m, n, lane);
+        factor_one(matrices + i * m * n, swaps + i * min(m, n), m, n, leading, lane);
     }
 }
 
@@ -80,8 +81,8 @@ cudaError_t kernel_getrf(const launch *where, const tensor *a, int32_t *swaps,
         using T = decltype(tag);
         return launch_over(where, a->shape[0] * WARP, factor<T>, static_cast<T *>(a->data), swaps,
                            a->shape[0], static_cast<int>(a->shape[1]),
-                           static_cast<int>(a->shape[2]), static_cast<const T *>(originals),
-                           failures);
+                           static_cast<int>(a->shape[2]), max_i64(a->stride[2], a->shape[1]),
+                           static_cast<const T *>(originals), failures);
     };
 
     return dispatch(a->dtype, [&](auto tag) {

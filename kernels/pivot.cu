@@ -26,6 +26,49 @@ __global__ void trace_swaps(int64_t *perm, const Index *swaps, int64_t count, in
     }
 }
 
+template <typename Index>
+__global__ void offset_swaps(Index *swaps, int64_t first, int64_t width)
+{
+    for (int64_t k = first_item(); k < width; k += item_stride())
+        swaps[first + k] += static_cast<Index>(first);
+}
+
+/* A thread takes one column, since the swaps must be made in order. */
+template <typename T, typename Index>
+__global__ void swap_rows(T *a, int64_t m, int64_t n, const Index *swaps, int64_t first,
+                          int64_t width)
+{
+    for (int64_t column = first_item(); column < n; column += item_stride()) {
+        T *own = a + column * m;
+
+        for (int64_t k = first; k < first + width && (column < first || column >= first + width);
+             k++) {
+            /* After an overflow, which the caller detects, a search among NaNs may point anywhere.
+             */
+            int64_t other = max(k, min(int64_t{swaps[k]}, m) - 1);
+            T displaced = own[k];
+
+            own[k] = own[other];
+            own[other] = displaced;
+        }
+    }
+}
+
+template <typename Index>
+cudaError_t apply_swaps(const launch *where, const tensor *a, Index *swaps, int64_t first,
+                        int64_t width)
+{
+    cudaError_t error = launch_over(where, width, offset_swaps<Index>, swaps, first, width);
+
+    if (error != cudaSuccess)
+        return error;
+    return dispatch(a->dtype, [&](auto tag) {
+        using T = bits_of<decltype(tag)>;
+        return launch_over(where, a->shape[2], swap_rows<T, Index>, static_cast<T *>(a->data),
+                           a->shape[1], a->shape[2], swaps, first, width);
+    });
+}
+
 template <typename T>
 __global__ void move_rows(T *to, const T *from, const int64_t *perm, int64_t count, int64_t n,
                           int64_t columns, bool inverse)
@@ -45,6 +88,14 @@ __global__ void write_pointers(void **pointers, char *first, int64_t count, int6
 }
 
 } // namespace
+
+cudaError_t kernel_apply_swaps(const launch *where, const tensor *a, const tensor *swaps,
+                               int64_t first, int64_t width)
+{
+    return swaps->dtype == DTYPE_INT32
+               ? apply_swaps(where, a, static_cast<int32_t *>(swaps->data), first, width)
+               : apply_swaps(where, a, static_cast<int64_t *>(swaps->data), first, width);
+}
 
 cudaError_t kernel_swaps_to_perm(const launch *where, const tensor *perm, const tensor *swaps)
 {

@@ -41,7 +41,7 @@ enum status factor_lu(struct ctx *ctx, const struct tensor *factors, const struc
     struct tensor in_memory_order = tensor_transposed(factors);
     int64_t index;
 
-    TRY(ctx->backend->getrf(ctx, factors, perm));
+    TRY(ctx->backend->getrf(ctx, factors, perm, false));
     /* An infinite pivot would divide its row to zero and give a finite, wrong answer. */
     TRY(ctx->backend->find(ctx, &in_memory_order, PART_ALL, IS_NON_FINITE, &index));
     if (index < 0)

@@ -12,8 +12,35 @@ static enum status qr_in_place(struct ctx *ctx, struct qr *qr, int64_t columns)
     return ctx->backend->qr(ctx, stack, columns ? &qr->q : NULL);
 }
 
+/*
+ * The first columns decide q, and the rest of r is qᴴ times the other columns. The libraries would
+ * take kilobytes of workspace for each of those.
+ */
+static enum status qr_wide(struct ctx *ctx, struct qr *qr, const struct tensor *a)
+{
+    int64_t batch = tensor_batch(a), m = tensor_rows(a), n = tensor_columns(a);
+    struct tensor scaled, square;
+
+    TRY(stack_clone(ctx, &scaled, a));
+    TRY(stack_normalize(ctx, &scaled, DOWN_COLUMNS, &qr->scales));
+    TRY(ctx_matrices(ctx, &qr->reflected, a->dtype, batch, m, n));
+    TRY(ctx_matrices(ctx, &qr->q, a->dtype, batch, m, m));
+
+    struct tensor first = tensor_narrowed(&scaled, 2, 0, m);
+    struct tensor others = tensor_narrowed(&scaled, 2, m, n - m);
+    struct tensor triangle = tensor_narrowed(&qr->reflected, 2, 0, m);
+    struct tensor rest = tensor_narrowed(&qr->reflected, 2, m, n - m);
+
+    TRY(stack_clone(ctx, &square, &first));
+    TRY(ctx->backend->qr(ctx, &square, &qr->q));
+    TRY(ctx_copy(ctx, &triangle, &square, false));
+    return product(ctx, &rest, &qr->q, true, &others);
+}
+
 enum status qr_compute(struct ctx *ctx, struct qr *qr, const struct tensor *a, int64_t columns)
 {
+    if (tensor_rows(a) < tensor_columns(a))
+        return qr_wide(ctx, qr, a);
     TRY(stack_clone(ctx, &qr->reflected, a));
     return qr_in_place(ctx, qr, columns);
 }

@@ -12,7 +12,7 @@ struct qr {
     struct tensor q, reflected, scales; /* r is the upper triangle of `reflected` */
 };
 
-/* q gets `columns` columns, at least min(m, n); with 0 there is none. */
+/* q gets `columns` columns, at least min(m, n); with 0 none is needed. */
 enum status qr_compute(struct ctx *ctx, struct qr *qr, const struct tensor *a, int64_t columns);
 
 /* Writes the r of a itself into a packed stack. */

@@ -1,0 +1,99 @@
+/* The SVD by cuSOLVER's polar method, which is several times faster but cannot always be trusted.
+ */
+#include "gpu/internal.h"
+
+/* A result is rejected if an error's 1-norm is this many times n·ε, relative to the matrix's. */
+enum { MOST_ERROR = 25 };
+
+/* Until `work` is allocated, this only sets its size. It gives v rather than vᴴ. */
+static cusolverStatus_t gesvdp(const struct gpu_context *gpu, const struct spectral *job,
+                               struct workspace *work, double *perturbed)
+{
+    cudaDataType type = gpu_data_type(job->a.dtype), real = gpu_data_type(job->values.dtype);
+    int64_t n = job->a.shape[1];
+
+    if (!work->allocated)
+        return cusolverDnXgesvdp_bufferSize(
+            gpu->solver, gpu->solver_params, CUSOLVER_EIG_MODE_VECTOR, true, n, n, type,
+            job->a.data, n, real, job->values.data, type, job->left.data, n, type, job->right.data,
+            n, type, &work->device_bytes, &work->host_bytes);
+    return cusolverDnXgesvdp(gpu->solver, gpu->solver_params, CUSOLVER_EIG_MODE_VECTOR, true, n, n,
+                             type, job->a.data, n, real, job->values.data, type, job->left.data, n,
+                             type, job->right.data, n, type, work->device, work->device_bytes,
+                             work->host, work->host_bytes, job->info.data, perturbed);
+}
+
+static enum status fetch_norm(struct ctx *ctx, const struct tensor *matrix, double *norm)
+{
+    struct tensor result;
+
+    TRY(ctx_tensor(ctx, &result, DTYPE_FLOAT64, 1, matrix->shape));
+    TRY(ctx->backend->norm1(ctx, &result, matrix, PART_ALL));
+    return ctx_fetch(ctx, norm, &result);
+}
+
+/* ‖qᴴq - 1‖, whose transpose is formed in `spare`. Both are column-major. */
+static enum status measure_orthogonality(struct ctx *ctx, const struct tensor *q,
+                                         const struct tensor *spare, double *error)
+{
+    TRY(cuda_status(kernel_unit_diagonal(&gpu_of(ctx)->launch, spare, false), "checking an SVD"));
+    TRY(gpu_gemm(ctx, &(struct gemm){tensor_transposed(q), *q, tensor_transposed(spare),
+                                     .conjugate_b = true, .alpha = {1, 0}, .beta = {-1, 0}}));
+    return fetch_norm(ctx, spare, error);
+}
+
+/* `spares` has two matrices to work in. */
+static enum status check(struct ctx *ctx, const struct spectral *svd, const struct spectral *spares,
+                         bool *accurate)
+{
+    struct map weigh = {MAP_MULTIPLY, dtype_is_complex(svd->a.dtype), spares->right, svd->left,
+                        .b = svd->values};
+    double size, residual, left, right;
+    double limit = MOST_ERROR * (double)svd->a.shape[1] * dtype_epsilon(svd->a.dtype);
+
+    TRY(measure_orthogonality(ctx, &svd->left, &spares->a, &left));
+    TRY(measure_orthogonality(ctx, &svd->right, &spares->a, &right));
+    tensor_broadcast(&weigh.b, 3, weigh.out.shape);
+    weigh.walk = walk_by_memory(&weigh.out, &weigh.a, &weigh.b);
+    TRY(ctx->backend->map(ctx, &weigh));
+    TRY(ctx_copy(ctx, &spares->a, &svd->a, false));
+    TRY(gpu_gemm(ctx,
+                 &(struct gemm){tensor_transposed(&svd->right), tensor_transposed(&weigh.out),
+                                tensor_transposed(&spares->a), .alpha = {-1, 0}, .beta = {1, 0}}));
+    TRY(fetch_norm(ctx, &spares->a, &residual));
+    TRY(fetch_norm(ctx, &svd->a, &size));
+    *accurate = left <= limit && right <= limit && residual <= limit * size;
+    return STATUS_OK;
+}
+
+enum status gpu_svd_by_polar(struct ctx *ctx, const struct spectral *one, bool *solved)
+{
+    const struct gpu_context *gpu = gpu_of(ctx);
+    struct spectral copy = *one;
+    struct workspace work = {0};
+    double perturbed = 1;
+    int64_t n = one->a.shape[1], failed, spoiled;
+
+    *solved = false;
+    TRY(ctx_matrices(ctx, &copy.a, one->a.dtype, 1, n, n));
+    TRY(ctx_matrices(ctx, &copy.right, one->a.dtype, 1, n, n));
+    TRY(ctx_copy(ctx, &copy.a, &one->a, false));
+    if (gesvdp(gpu, &copy, &work, NULL) != CUSOLVER_STATUS_SUCCESS)
+        return STATUS_OK;
+    TRY(workspace_allocate(ctx, &work));
+    /* It perturbs a matrix that is nearly singular, and says by how much. */
+    if (gesvdp(gpu, &copy, &work, &perturbed) != CUSOLVER_STATUS_SUCCESS || perturbed != 0)
+        return STATUS_OK;
+    TRY(ctx->backend->find(ctx, &one->info, PART_ALL, IS_NONZERO, &failed));
+    TRY(ctx->backend->find(ctx, &one->values, PART_ALL, IS_NON_FINITE, &spoiled));
+    if (failed >= 0 || spoiled >= 0)
+        return STATUS_OK;
+
+    struct tensor transposed = tensor_transposed(&copy.right);
+
+    TRY(ctx_copy(ctx, &one->right, &transposed, true));
+    if (guards_apply(&gpu->guards, FAULT_GESVDP_ACCURACY))
+        return check(ctx, one, &copy, solved);
+    *solved = true;
+    return STATUS_OK;
+}
