@@ -142,8 +142,9 @@ enum status fields_known_unless_null(json_t *object, const char *kind, const cha
 
 bool field_number(const json_t *value, double *number)
 {
-    static const char *const words[] = {"NaN", "Infinity", "-Infinity", NULL};
-    static const double meanings[] = {NAN, INFINITY, -INFINITY};
+    /* The last three are as R writes them. */
+    static const char *const words[] = {"NaN", "Infinity", "-Infinity", "NA", "Inf", "-Inf", NULL};
+    static const double meanings[] = {NAN, INFINITY, -INFINITY, NAN, INFINITY, -INFINITY};
 
     if (json_is_number(value)) {
         *number = json_number_value(value);

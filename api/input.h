@@ -8,4 +8,5 @@ struct input {
     bool untyped;
     struct rope *bytes; /* one of the job's */
     int64_t offset;
+    struct magnitudes magnitudes;
 };

@@ -22,31 +22,56 @@ enum status lists_shape(const json_t *data, enum dtype dtype, struct tensor *ten
     return tensor_init(tensor, dtype, rank, shape);
 }
 
-static bool holds_only(const json_t *data, enum dtype dtype)
-{
-    wide_int number;
+/* What one pass over nested lists finds. */
+struct survey {
+    bool whole, has_negative_zero;
+    wide_int lowest, highest;
+    struct magnitudes magnitudes;
+};
 
-    if (!json_is_array(data))
-        return field_whole_number(data, &number) &&
-               (number != 0 || !signbit(json_real_value(data))) && number >= dtype_lowest(dtype) &&
-               number <= dtype_highest(dtype);
+static void survey_lists(const json_t *data, struct survey *survey)
+{
+    wide_int whole = json_is_true(data);
+    double number = (double)whole;
+
     for (size_t i = 0; i < json_array_size(data); i++)
-        if (!holds_only(json_array_get(data, i), dtype))
-            return false;
-    return true;
+        survey_lists(json_array_get(data, i), survey);
+    if (json_is_array(data))
+        return;
+    survey->whole = survey->whole && (json_is_boolean(data) || field_whole_number(data, &whole));
+    survey->lowest = whole < survey->lowest ? whole : survey->lowest;
+    survey->highest = whole > survey->highest ? whole : survey->highest;
+    field_number(data, &number);
+    survey->has_negative_zero |= number == 0 && signbit(number);
+    if (number != 0 && isfinite(number)) {
+        survey->magnitudes.least = fmin(survey->magnitudes.least, fabs(number));
+        survey->magnitudes.largest = fmax(survey->magnitudes.largest, fabs(number));
+    }
 }
 
-enum dtype lists_exact_type(const json_t *data)
+enum dtype lists_survey(const json_t *data, struct magnitudes *magnitudes)
 {
-    if (holds_only(data, DTYPE_INT64))
+    struct survey survey = {.whole = true, .magnitudes = {true, .least = INFINITY}};
+
+    survey_lists(data, &survey);
+    *magnitudes = survey.magnitudes;
+    /* The sign of a zero is kept unless that would cost digits. */
+    if (!survey.whole || (survey.has_negative_zero && magnitudes->largest < 0x1p53))
+        return DTYPE_FLOAT64;
+    if (survey.lowest >= INT64_MIN && survey.highest <= INT64_MAX)
         return DTYPE_INT64;
-    return holds_only(data, DTYPE_UINT64) ? DTYPE_UINT64 : DTYPE_FLOAT64;
+    return survey.lowest >= 0 && survey.highest <= UINT64_MAX ? DTYPE_UINT64 : DTYPE_FLOAT64;
 }
 
-static enum status read_real(const json_t *value, double *number)
+static enum status read_real(const json_t *value, enum dtype dtype, double *number)
 {
-    if (field_number(value, number))
+    wide_int whole;
+
+    if (field_number(value, number)) {
+        if (fabs(*number) > 0x1p53 && fabs(*number) < 0x1p64 && field_whole_number(value, &whole))
+            *number = dtype_from_integer(dtype, whole);
         return STATUS_OK;
+    }
     if (json_is_boolean(value)) {
         *number = json_is_true(value);
         return STATUS_OK;
@@ -62,10 +87,10 @@ static enum status read_floating(const json_t *value, enum dtype dtype, void *el
     struct scalar number = {0, 0};
 
     if (!dtype_is_complex(dtype)) {
-        TRY(read_real(value, &number.re));
+        TRY(read_real(value, dtype, &number.re));
     } else if (json_array_size(value) == 2) {
-        TRY(error_within_item(0, read_real(json_array_get(value, 0), &number.re)));
-        TRY(error_within_item(1, read_real(json_array_get(value, 1), &number.im)));
+        TRY(error_within_item(0, read_real(json_array_get(value, 0), dtype, &number.re)));
+        TRY(error_within_item(1, read_real(json_array_get(value, 1), dtype, &number.im)));
     } else {
         return FAIL(STATUS_INVALID_ARGUMENT, "found %s, and a %s element is [re, im]",
                     field_text(value).text, dtype_names[dtype]);

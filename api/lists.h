@@ -9,8 +9,8 @@
 /* Describes nested lists by their first elements. A complex type's innermost lists are numbers. */
 enum status lists_shape(const json_t *data, enum dtype dtype, struct tensor *tensor);
 
-/* int64 or uint64 if every element is an integer that it holds, and none is -0; else float64. */
-enum dtype lists_exact_type(const json_t *data);
+/* Gives int64 or uint64 if the lists have only integers that it holds, and else float64. */
+enum dtype lists_survey(const json_t *data, struct magnitudes *magnitudes);
 
 /* One element, if the type holds it. */
 enum status lists_read_element(const json_t *value, enum dtype dtype, void *element);

@@ -11,13 +11,14 @@ enum { MAX_STEPS = 10000 };
 
 struct program {
     struct request *request;
-    json_t *names; /* each an input's slot, or -1 less the number of a step */
+    json_t *names;       /* each an input's slot, or -1 less the number of a step */
+    json_t *exact_slots; /* by name, of the untyped inputs that have been read again as integers */
     struct param_value common[COMMON_COUNT];
 };
 
-static enum status bind(struct program *program, const char *name, json_int_t meaning)
+static enum status bind(json_t *names, const char *name, json_int_t meaning)
 {
-    int failed = json_object_set_new_nocheck(program->names, name, json_integer(meaning));
+    int failed = json_object_set_new_nocheck(names, name, json_integer(meaning));
 
     return failed ? error_unless_allocated(NULL) : STATUS_OK;
 }
@@ -70,13 +71,36 @@ static enum status look_up(const struct program *program, const json_t *json, in
     return STATUS_OK;
 }
 
-static enum status read_operand(struct program *program, json_t *json, int *slot)
+/* An untyped input is float64 for most steps, so one that wants its integers gets a second slot. */
+static enum status read_again_exactly(struct program *program, const char *name, int *slot)
+{
+    struct request *request = program->request;
+    const json_t *known = json_object_get(program->exact_slots, name);
+
+    if (known) {
+        *slot = (int)json_integer_value(known);
+        return STATUS_OK;
+    }
+    TRY(tensor_read_exactly(request, json_object_get(field_get(request->body, "inputs"), name),
+                            slot));
+    return bind(program->exact_slots, name, *slot);
+}
+
+static enum status read_operand(struct program *program, const struct op *op, json_t *json,
+                                int *slot)
 {
     const char *text = json_string_value(field_unboxed(json));
 
-    if (text && *text == '$')
-        return look_up(program, field_unboxed(json), slot);
-    return tensor_read(program->request, json, slot);
+    if (!text || *text != '$')
+        return op->reads_integers ? tensor_read_exactly(program->request, json, slot)
+                                  : tensor_read(program->request, json, slot);
+    TRY(look_up(program, field_unboxed(json), slot));
+
+    const struct slot *found = &program->request->job->slots[*slot];
+
+    if (op->reads_integers && found->untyped && !found->tensor.sparse)
+        return read_again_exactly(program, text + 1, slot);
+    return STATUS_OK;
 }
 
 static enum status read_op(json_t *step, const struct op **op)
@@ -124,7 +148,7 @@ static enum status read_step(struct program *program, json_t *step)
 
         in[i] = NO_SLOT;
         if (json)
-            TRY(error_within(name, read_operand(program, json, &in[i])));
+            TRY(error_within(name, read_operand(program, op, json, &in[i])));
     }
     job_add_step(job, &call, in);
 
@@ -134,7 +158,7 @@ static enum status read_step(struct program *program, json_t *step)
     if (!as)
         return STATUS_OK;
     TRY(error_within("as", field_string(as, "as", &name)));
-    return bind(program, name, -job->step_count);
+    return bind(program->names, name, -job->step_count);
 }
 
 static enum status read_inputs(struct program *program, json_t *inputs)
@@ -144,7 +168,7 @@ static enum status read_inputs(struct program *program, json_t *inputs)
         int slot;
 
         TRY(error_within(name, tensor_read(program->request, json_object_iter_value(at), &slot)));
-        TRY(bind(program, name, slot));
+        TRY(bind(program->names, name, slot));
     }
     return STATUS_OK;
 }
@@ -206,14 +230,14 @@ static enum status read_program(struct program *program)
 
 enum status handle_program(struct request *request)
 {
-    struct program program = {request, .names = json_object()};
+    struct program program = {request, .names = json_object(), .exact_slots = json_object()};
+    enum status status = error_unless_allocated(program.names ? program.exact_slots : NULL);
 
-    TRY(error_unless_allocated(program.names));
     request->is_program = true;
-
-    enum status status = read_program(&program);
-
+    if (status == STATUS_OK)
+        status = read_program(&program);
     json_decref(program.names);
+    json_decref(program.exact_slots);
     if (status == STATUS_OK)
         status = run_and_reply(request, program.common);
     if (status != STATUS_OK && error_last()->has_step) {

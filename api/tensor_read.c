@@ -14,6 +14,7 @@ struct header {
     struct tensor tensor;
     enum order order;
     bool keeps_integers; /* untyped lists of integers become int64 or uint64 */
+    struct magnitudes magnitudes;
     /* Where its bytes turn out to be. */
     struct rope *bytes;
     int64_t offset;
@@ -65,7 +66,8 @@ static enum status read_header(json_t *object, struct header *header)
     return STATUS_OK;
 }
 
-/* "NaN" and "Infinity" are numbers wherever one element could be meant, and else base64. */
+/* "NaN" and its like are numbers wherever one could be meant, and else base64, as "NA" is one byte.
+ */
 static bool is_base64(json_t *data, const struct header *header)
 {
     double number;
@@ -73,7 +75,8 @@ static bool is_base64(json_t *data, const struct header *header)
     data = field_unboxed(data);
     return json_is_string(data) && !scanned_big_integer(data) &&
            !(field_number(data, &number) &&
-             (!header->has_shape || tensor_count(&header->tensor) == 1));
+             (!header->has_shape ||
+              (tensor_count(&header->tensor) == 1 && tensor_bytes(&header->tensor) > 1)));
 }
 
 enum status tensor_read_bytes(struct request *request, json_t *data, struct rope **bytes)
@@ -147,8 +150,11 @@ static enum status read_lists(struct request *request, json_t *data, struct head
 {
     struct tensor lists;
 
-    if (header->keeps_integers && !header->has_dtype)
-        header->tensor.dtype = lists_exact_type(data);
+    if (!header->has_dtype) {
+        enum dtype exact = lists_survey(data, &header->magnitudes);
+
+        header->tensor.dtype = header->keeps_integers ? exact : DTYPE_FLOAT64;
+    }
     TRY(lists_shape(data, header->tensor.dtype, &lists));
     TRY(job_rope(request->job, &header->bytes));
     TRY(lists_read(data, &lists, header->bytes));
@@ -235,7 +241,8 @@ static enum status read_dense(struct request *request, json_t *json, struct head
     TRY(json_is_object(json) ? read_object(request, json, header)
                              : read_lists(request, json, header));
     tensor_pack(&header->tensor, header->order);
-    *input = (struct input){header->tensor, !header->has_dtype, header->bytes, header->offset};
+    *input = (struct input){header->tensor, !header->has_dtype, header->bytes, header->offset,
+                            header->magnitudes};
     return STATUS_OK;
 }
 
@@ -269,6 +276,7 @@ static enum status read_any(struct request *request, json_t *json, bool keeps_in
     else
         TRY(tensor_read_dense(request, json, NULL, keeps_integers, &input));
     *slot = job_add_input(request->job, &input.tensor, input.untyped, input.bytes, input.offset);
+    request->job->slots[*slot].magnitudes = input.magnitudes;
     return STATUS_OK;
 }
 

@@ -106,6 +106,13 @@ struct backend {
     /* Waits, and gives the row-major index of the first element that passes `test`, or -1. */
     enum status (*find)(struct ctx *ctx, const struct tensor *x, enum part part,
                         enum element_test test, int64_t *index);
+    /*
+     * The same for the first element that a conversion loses: one that would become infinite, or
+     * for bool and the integer types, any other number. Imaginary parts that are dropped do not
+     * count.
+     */
+    enum status (*find_lost)(struct ctx *ctx, const struct tensor *x, struct conversion conversion,
+                             int64_t *index);
     /* The largest column sum of magnitudes in each matrix; NaN if any is. `norms` is float64. */
     enum status (*norm1)(struct ctx *ctx, const struct tensor *norms, const struct tensor *a,
                          enum part part);

@@ -36,6 +36,16 @@ double dtype_epsilon(enum dtype dtype)
     return ldexp(1, 1 - dtype_traits[dtype].digits);
 }
 
+double dtype_largest(enum dtype dtype)
+{
+    return ldexp(2 - dtype_epsilon(dtype), (1 << (dtype_traits[dtype].exponent - 1)) - 1);
+}
+
+double dtype_least_normal(enum dtype dtype)
+{
+    return ldexp(1, 2 - (1 << (dtype_traits[dtype].exponent - 1)));
+}
+
 static bool holds(enum dtype outer, enum dtype inner)
 {
     const struct dtype_traits *o = &dtype_traits[outer];

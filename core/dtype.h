@@ -7,6 +7,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Marks a function that kernels call too. */
+#ifdef __CUDACC__
+#define HOST_AND_DEVICE __host__ __device__
+#else
+#define HOST_AND_DEVICE
+#endif
+
 enum dtype {
     DTYPE_BOOL,
     DTYPE_INT8,
@@ -96,6 +103,10 @@ static inline bool scalar_is_zero(struct scalar value)
 /* The gap between 1 and the next number, as numpy.finfo has it. */
 double dtype_epsilon(enum dtype dtype);
 
+/* A floating type's largest finite number, and its least that has all its digits. */
+double dtype_largest(enum dtype dtype);
+double dtype_least_normal(enum dtype dtype);
+
 /* The smallest computing type that holds every value of two computing types. */
 enum dtype dtype_promote(enum dtype a, enum dtype b);
 
@@ -113,3 +124,17 @@ void dtype_store(enum dtype dtype, void *element, struct scalar value);
 /* The same without rounding, for bool and the integer types. */
 wide_int dtype_load_integer(enum dtype dtype, const void *element);
 void dtype_store_integer(enum dtype dtype, void *element, wide_int value);
+
+/*
+ * A 64-bit integer as a double from which it rounds to `dtype` as it would directly. For a narrower
+ * type the bits that a double has no room for are kept as one low bit, or they could pass for a
+ * tie.
+ */
+HOST_AND_DEVICE static inline double dtype_from_integer(enum dtype dtype, wide_int value)
+{
+    uint64_t size = (uint64_t)(value < 0 ? -value : value);
+
+    if (dtype != DTYPE_FLOAT64 && dtype != DTYPE_COMPLEX128 && size >> 53 && size % 2048 != 0)
+        size = (size - size % 2048) | 2048;
+    return value < 0 ? -(double)size : (double)size;
+}

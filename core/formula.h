@@ -13,9 +13,14 @@
 #define FORMULA static inline
 #endif
 
-/* Each backend defines these, as dtype_load and dtype_store. `offset` is in elements. */
+/* Each backend defines these, as the loads and stores of dtype.h. `offset` is in elements. */
 FORMULA struct scalar element_load(const struct tensor *t, int64_t offset);
 FORMULA void element_store(const struct tensor *t, int64_t offset, struct scalar value);
+FORMULA wide_int element_load_integer(const struct tensor *t, int64_t offset);
+FORMULA void element_store_integer(const struct tensor *t, int64_t offset, wide_int value);
+
+/* A sum is also kept at this scale, where no finite terms can make it overflow. */
+#define SUM_SHRINK 0x1p-64
 
 struct offsets {
     int64_t of[WALK_OPERANDS];
@@ -48,6 +53,28 @@ FORMULA double scalar_abs(struct scalar x)
     return x.im == 0 ? fabs(x.re) : hypot(x.re, x.im);
 }
 
+/* The larger part's magnitude, which unlike the modulus never overflows. */
+FORMULA double scalar_size(struct scalar x)
+{
+    return fmax(fabs(x.re), fabs(x.im));
+}
+
+FORMULA bool scalar_is_finite(struct scalar x)
+{
+    return isfinite(x.re) && isfinite(x.im);
+}
+
+FORMULA struct scalar scalar_ldexp(struct scalar x, int exponent)
+{
+    return scalar_of(ldexp(x.re, exponent), ldexp(x.im, exponent));
+}
+
+/* A sum over a count, given the same sum times SUM_SHRINK. */
+FORMULA double sum_over(double sum, double shrunk, double count)
+{
+    return isfinite(sum) ? sum / count : shrunk / count / SUM_SHRINK;
+}
+
 FORMULA struct scalar scalar_conj(struct scalar x)
 {
     return scalar_of(x.re, -x.im);
@@ -70,20 +97,34 @@ FORMULA struct scalar scalar_multiply(struct scalar a, struct scalar b)
     return scalar_of(a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re);
 }
 
+/* The power of two that moves a number away from both ends of the range. */
+FORMULA double inward_scale(struct scalar x)
+{
+    double size = scalar_size(x);
+
+    return size > 0x1p1020 ? 0.25 : size < 0x1p-900 ? 0x1p110 : 1;
+}
+
 /* Smith's method, which never squares the divisor. */
 FORMULA struct scalar scalar_divide(struct scalar a, struct scalar b)
 {
     if (b.im == 0)
         return scalar_of(a.re / b.re, a.im / b.re);
+
+    double above = inward_scale(a), below = inward_scale(b);
+
+    a = scalar_of(a.re * above, a.im * above);
+    b = scalar_of(b.re * below, b.im * below);
     if (fabs(b.re) < fabs(b.im)) {
         a = scalar_of(a.im, -a.re);
         b = scalar_of(b.im, -b.re);
     }
 
     double ratio = b.im / b.re;
-    double divisor = b.re + b.im * ratio;
+    double divisor = b.re + b.im * ratio, back = below / above;
 
-    return scalar_of((a.re + a.im * ratio) / divisor, (a.im - a.re * ratio) / divisor);
+    return scalar_of((a.re + a.im * ratio) / divisor * back,
+                     (a.im - a.re * ratio) / divisor * back);
 }
 
 /* 0 where the divisor is. */

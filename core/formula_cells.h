@@ -90,6 +90,15 @@ FORMULA struct scalar diagonal_entry(const struct csr *a, int64_t row)
     return element_load(&a->values, entry);
 }
 
+FORMULA double row_size(const struct csr *a, int64_t row)
+{
+    double size = 0;
+
+    for (int64_t entry = a->starts[row]; entry < a->starts[row + 1]; entry++)
+        size = fmax(size, scalar_abs(element_load(&a->values, entry)));
+    return size;
+}
+
 FORMULA void cell_write(const struct cells *cells, int64_t at)
 {
     const struct tensor *out = &cells->out;
@@ -123,6 +132,9 @@ FORMULA void cell_write(const struct cells *cells, int64_t at)
         break;
     case CELLS_SPARSE_DIAGONAL:
         value = diagonal_entry(&cells->sparse, at);
+        break;
+    case CELLS_SPARSE_ROW_SIZES:
+        value.re = row_size(&cells->sparse, at);
         break;
     case CELLS_SCATTER:
         scatter_entry(cells, at);

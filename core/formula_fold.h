@@ -51,7 +51,7 @@ FORMULA struct partial normalized(struct scalar value, double exponent)
 {
     int shift = 0;
 
-    (void)frexp(fmax(fabs(value.re), fabs(value.im)), &shift);
+    (void)frexp(scalar_size(value), &shift);
     return partial_of(ldexp(value.re, -shift), ldexp(value.im, -shift), exponent + shift, 0);
 }
 
@@ -78,11 +78,47 @@ FORMULA struct partial multiply_exactly(double a, struct scalar b)
 
 FORMULA struct partial square_in_range(struct scalar x)
 {
-    double size = fmax(fabs(x.re), fabs(x.im));
+    double size = scalar_size(x);
     double shift = size > NORM_LARGE ? 1 / NORM_SHIFT : size < NORM_SMALL ? NORM_SHIFT : 1;
     double square = x.re * shift * (x.re * shift) + x.im * shift * (x.im * shift);
 
     return partial_of(shift == 1 ? square : 0, 0, shift < 1 ? square : 0, shift > 1 ? square : 0);
+}
+
+/*
+ * A p-norm is kept as the sum of (|x|/scale)^p, with the scale and p in `extra`. The scale is the
+ * element whose power is the largest, so the sum lies between 1 and the number of elements.
+ */
+FORMULA struct partial merge_powers(struct partial a, struct partial b)
+{
+    if (a.value.re == 0 || b.value.re == 0)
+        return a.value.re == 0 ? b : a;
+
+    double power = a.extra.im;
+    bool a_leads = power > 0 ? a.extra.re >= b.extra.re : a.extra.re <= b.extra.re;
+    struct partial leading = a_leads ? a : b, other = a_leads ? b : a;
+    double ratio = other.extra.re == leading.extra.re ? 1 : other.extra.re / leading.extra.re;
+
+    /* A ratio that is out of range still counts under a power near 0. */
+    leading.value.re +=
+        other.value.re * (ratio > 0x1p-1000 && ratio < 0x1p1000
+                              ? pow(ratio, power)
+                              : exp2(power * (log2(other.extra.re) - log2(leading.extra.re))));
+    return leading;
+}
+
+FORMULA double root_of_powers(struct partial all, double power)
+{
+    double sum = all.value.re, scale = all.extra.re, root = pow(sum, 1 / power);
+
+    if (sum == 0 || isnan(sum))
+        return root;
+    if (scale == 0 || !isfinite(scale))
+        return scale;
+    if (root > 0x1p-1000 && root < 0x1p1000)
+        return scale * root;
+    root = pow(sum, 0.25 / power);
+    return scale * root * root * root * root;
 }
 
 /* The partial result of element `index` alone. */
@@ -92,7 +128,7 @@ FORMULA struct partial fold_term(enum fold_kind kind, double power, struct scala
     switch (kind) {
     case FOLD_SUM:
     case FOLD_MEAN:
-        return partial_of(x.re, x.im, 0, 0);
+        return partial_of(x.re, x.im, x.re * SUM_SHRINK, x.im * SUM_SHRINK);
     case FOLD_DOT:
         x = scalar_multiply(x, y);
         return partial_of(x.re, x.im, 0, 0);
@@ -106,7 +142,7 @@ FORMULA struct partial fold_term(enum fold_kind kind, double power, struct scala
     case FOLD_NORM_2:
         return square_in_range(x);
     case FOLD_NORM_P:
-        return partial_of(pow(scalar_abs(x), power), 0, 0, 0);
+        return partial_of(1, 0, scalar_abs(x), power);
     case FOLD_MAX_ABS:
     case FOLD_MIN_ABS:
         return partial_of(scalar_abs(x), 0, (double)index, 0);
@@ -140,6 +176,8 @@ FORMULA struct partial fold_merge(enum fold_kind kind, struct partial a, struct 
         return normalized(scalar_multiply(a.value, b.value), a.extra.re + b.extra.re);
     if (kind == FOLD_RESIDUAL)
         return add_exactly(a, b);
+    if (kind == FOLD_NORM_P)
+        return merge_powers(a, b);
     a.value = scalar_add(a.value, b.value);
     a.extra = scalar_add(a.extra, b.extra);
     return a;
@@ -147,12 +185,14 @@ FORMULA struct partial fold_merge(enum fold_kind kind, struct partial a, struct 
 
 FORMULA struct scalar fold_value(const struct fold *fold, struct partial all)
 {
-    double sum = all.value.re, count = (double)fold->folded.count;
+    double sum = all.value.re, count = fold->kind == FOLD_MEAN ? (double)fold->folded.count : 1;
     int exponent = (int)fmax(-4096.0, fmin(all.extra.re, 4096.0));
 
     switch (fold->kind) {
+    case FOLD_SUM:
     case FOLD_MEAN:
-        return scalar_of(sum / count, all.value.im / count);
+        return scalar_of(sum_over(sum, all.extra.re, count),
+                         sum_over(all.value.im, all.extra.im, count));
     case FOLD_ARGMAX:
     case FOLD_ARGMIN:
         return all.extra;
@@ -163,7 +203,7 @@ FORMULA struct scalar fold_value(const struct fold *fold, struct partial all)
                                sqrt(all.extra.re) * NORM_SHIFT),
                          0);
     case FOLD_NORM_P:
-        return scalar_of(pow(sum, 1 / fold->power), 0);
+        return scalar_of(root_of_powers(all, fold->power), 0);
     case FOLD_PRODUCT: /* adding 0 turns -0 into 0 */
         return scalar_of(ldexp(sum + 0.0, exponent), ldexp(all.value.im + 0.0, exponent));
     case FOLD_SIGN:

@@ -50,11 +50,25 @@ FORMULA double inspected_abs(const struct inspected *a, int64_t base, int64_t ro
                           : inspected_load(a, base, row, column));
 }
 
-FORMULA bool element_passes(enum element_test test, struct scalar value)
+FORMULA bool is_extreme(enum dtype dtype, double size)
 {
-    if (test == IS_NON_FINITE)
-        return !isfinite(value.re) || !isfinite(value.im);
-    return (value.re == 0 && value.im == 0) == (test == IS_ZERO);
+    double largest = dtype == DTYPE_FLOAT64 || dtype == DTYPE_COMPLEX128 ? 0x1p1020 : 0x1p124;
+
+    return size > largest || (size > 0 && size < 1 / largest);
+}
+
+FORMULA bool element_passes(enum element_test test, enum dtype dtype, struct scalar value)
+{
+    switch (test) {
+    case IS_NON_FINITE:
+        return !scalar_is_finite(value);
+    case IS_FRACTIONAL:
+        return !scalar_is_finite(value) || value.re != rint(value.re) || value.im != rint(value.im);
+    case IS_EXTREME:
+        return is_extreme(dtype, scalar_size(value));
+    default:
+        return (value.re == 0 && value.im == 0) == (test == IS_ZERO);
+    }
 }
 
 /*

@@ -3,16 +3,32 @@
 
 #include "core/formula.h"
 
+/* The product of finite numbers is infinite only in a part that is out of range. */
+FORMULA struct scalar complex_multiply(struct scalar a, struct scalar b)
+{
+    struct scalar product = scalar_multiply(a, b);
+
+    if (scalar_is_finite(product) || !scalar_is_finite(a) || !scalar_is_finite(b))
+        return product;
+
+    struct scalar again =
+        scalar_ldexp(scalar_multiply(scalar_ldexp(a, -513), scalar_ldexp(b, -513)), 1026);
+
+    return scalar_of(isfinite(product.re) ? product.re : again.re,
+                     isfinite(product.im) ? product.im : again.im);
+}
+
 FORMULA struct scalar complex_exp(struct scalar x)
 {
     if (x.im == 0)
         return scalar_of(exp(x.re), x.im);
+    if (!isfinite(x.im) && isinf(x.re))
+        return x.re > 0 ? scalar_of(INFINITY, NAN) : scalar_of(0, 0);
 
     /* In halves, since the modulus may overflow where its parts do not. */
     double half = exp(x.re / 2);
 
-    return half == 0 ? scalar_of(0, 0)
-                     : scalar_of(half * cos(x.im) * half, half * sin(x.im) * half);
+    return scalar_of(half * cos(x.im) * half, half * sin(x.im) * half);
 }
 
 FORMULA struct scalar complex_log(struct scalar x)
@@ -51,20 +67,66 @@ FORMULA struct scalar complex_tanh(struct scalar x)
     return scalar_of((1 + t * t) * cosh(x.re) * s / divisor, t / divisor);
 }
 
+/* By repeated squaring, for a power from 1 on. */
+FORMULA struct scalar multiply_out(struct scalar base, int power)
+{
+    for (; power % 2 == 0; power /= 2)
+        base = scalar_multiply(base, base);
+
+    struct scalar result = base;
+
+    while ((power /= 2) > 0) {
+        base = scalar_multiply(base, base);
+        if (power % 2)
+            result = scalar_multiply(result, base);
+    }
+    return result;
+}
+
+FORMULA struct scalar complex_whole_power(struct scalar base, int power)
+{
+    int count = power < 0 ? -power : power;
+    int exponent = scalar_is_finite(base) && scalar_size(base) > 0 ? ilogb(scalar_size(base)) : 0;
+
+    if (power == 0)
+        return scalar_of(1, 0);
+    /* Where the products could leave the range, the base's power of two is put back at the end. */
+    if (count == 1 || (exponent * count > -800 && exponent * count < 800))
+        exponent = 0;
+
+    struct scalar result = multiply_out(scalar_ldexp(base, -exponent), count);
+
+    return scalar_ldexp(power < 0 ? scalar_divide(scalar_of(1, 0), result) : result,
+                        exponent * power);
+}
+
+/* A product in which an infinite factor wins over the NaN that its other parts make. */
+FORMULA struct scalar multiply_infinities(struct scalar a, struct scalar b)
+{
+    struct scalar product = complex_multiply(a, b), factors[2] = {a, b};
+
+    if (!isnan(product.re) || !isnan(product.im) ||
+        !(isinf(scalar_size(a)) || isinf(scalar_size(b))))
+        return product;
+    for (int i = 0; i < 2; i++) {
+        struct scalar x = factors[i];
+
+        factors[i] = isinf(scalar_size(x))
+                         ? scalar_of(copysign(isinf(x.re) ? 1.0 : 0.0, x.re),
+                                     copysign(isinf(x.im) ? 1.0 : 0.0, x.im))
+                         : scalar_of(isnan(x.re) ? 0 : x.re, isnan(x.im) ? 0 : x.im);
+    }
+    product = scalar_multiply(factors[0], factors[1]);
+    return scalar_of(product.re * INFINITY, product.im * INFINITY);
+}
+
 FORMULA struct scalar complex_pow(struct scalar base, struct scalar exponent)
 {
-    struct scalar result = {1, 0};
-
-    if (exponent.im != 0 || fabs(exponent.re) >= 100 || exponent.re != rint(exponent.re))
-        return base.re == 0 && base.im == 0 && exponent.re > 0
-                   ? scalar_of(0, 0)
-                   : complex_exp(scalar_multiply(exponent, complex_log(base)));
-    for (int left = (int)fabs(exponent.re); left > 0; left /= 2) {
-        if (left % 2)
-            result = scalar_multiply(result, base);
-        base = scalar_multiply(base, base);
-    }
-    return exponent.re < 0 ? scalar_divide(scalar_of(1, 0), result) : result;
+    if (exponent.im == 0 && fabs(exponent.re) < 100 && exponent.re == rint(exponent.re))
+        return complex_whole_power(base, (int)exponent.re);
+    if (base.re == 0 && base.im == 0 && exponent.re > 0)
+        return scalar_of(0, 0);
+    return complex_exp(multiply_infinities(exponent, complex_log(base)));
 }
 
 FORMULA double real_sigmoid(double x)
@@ -96,7 +158,7 @@ FORMULA struct scalar map_value(enum map_function function, bool is_complex, str
     case MAP_SUBTRACT:
         return scalar_subtract(a, b);
     case MAP_MULTIPLY:
-        return scalar_multiply(a, b);
+        return is_complex ? complex_multiply(a, b) : scalar_multiply(a, b);
     case MAP_DIVIDE:
         return scalar_divide(a, b);
     case MAP_POW:
@@ -128,6 +190,8 @@ FORMULA struct scalar map_value(enum map_function function, bool is_complex, str
         return scalar_of(a.re, 0);
     case MAP_IMAG:
         return scalar_of(a.im, 0);
+    case MAP_ROUND: /* adding 0 turns -0 into 0 */
+        return scalar_of(rint(a.re) + 0.0, rint(a.im) + 0.0);
     case MAP_EXP_DIFFERENCE:
         return scalar_of(exp(a.re - b.re), 0);
     case MAP_UNIT_SCALE:

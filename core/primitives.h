@@ -16,7 +16,19 @@ enum part {
     PART_HERMITIAN /* the lower triangle, standing for both; the diagonal is taken as real */
 };
 
-enum element_test { IS_NON_FINITE, IS_ZERO, IS_NONZERO };
+enum element_test {
+    IS_NON_FINITE,
+    IS_ZERO,
+    IS_NONZERO,
+    IS_FRACTIONAL, /* some part is not a finite whole number */
+    IS_EXTREME     /* not 0, but so small or large that its type may not hold its reciprocal */
+};
+
+/* A conversion to another type, to be checked. See find_lost in backend.h. */
+struct conversion {
+    enum dtype dtype;
+    bool exact; /* an integer that is rounded counts as lost too */
+};
 
 /* The right-hand sides that a condition estimate tries. */
 enum probe {
@@ -118,6 +130,7 @@ enum map_function {
     MAP_CONJ,
     MAP_REAL,
     MAP_IMAG,
+    MAP_ROUND,              /* each part, to the nearest whole number */
     MAP_UNIT_SCALE,         /* the power of two that brings a size near to 1; 1 for 0 */
     MAP_EXP_DIFFERENCE,     /* exp(a - b) */
     MAP_INVERT_ABOVE,       /* 1/a where a > b, else 0 */
@@ -140,6 +153,7 @@ struct map {
     struct walk walk;
 };
 
+/* Sums, means, norms and products neither overflow nor underflow on the way. */
 enum fold_kind {
     FOLD_SUM,
     FOLD_MEAN,
@@ -149,7 +163,7 @@ enum fold_kind {
     FOLD_ARGMIN,
     FOLD_NORM_0,
     FOLD_NORM_1,
-    FOLD_NORM_2, /* free of overflow and underflow on the way, as the products are */
+    FOLD_NORM_2,
     FOLD_NORM_P,
     FOLD_MAX_ABS,
     FOLD_MIN_ABS,
@@ -187,6 +201,7 @@ enum cell_rule {
     CELLS_SWAP_SIGNS,   /* ±1, whose product is the sign of each permutation in `in` [batch, n] */
     CELLS_UNPACK_PAIRS, /* LAPACK's real eigenvectors `in`, of the eigenvalues `values` */
     CELLS_SPARSE_DIAGONAL,
+    CELLS_SPARSE_ROW_SIZES, /* the largest magnitude in each row */
     CELLS_SCATTER /* the `width` bytes of each entry of `sparse`, into a zeroed dense matrix */
 };
 

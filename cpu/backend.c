@@ -178,6 +178,7 @@ const struct backend cpu_backend = {
     .copy = cpu_copy,
     .scale = cpu_scale,
     .find = cpu_find,
+    .find_lost = cpu_find_lost,
     .norm1 = cpu_norm1,
     .gemm = cpu_gemm,
     .conv = cpu_conv,

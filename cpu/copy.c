@@ -1,6 +1,8 @@
 /* Moving elements: the strided copy behind casts, transposes and broadcasts, and row pivoting. */
+#include "core/formula_convert.h"
 #include "core/util.h"
 #include "core/walk.h"
+#include "cpu/formula.h"
 #include "cpu/primitives.h"
 
 #include <string.h>
@@ -32,26 +34,14 @@ void cpu_move(void *to, int64_t to_stride, const void *from, int64_t from_stride
 static void copy_run(const struct tensor *to, int64_t to_offset, const struct tensor *from,
                      int64_t from_offset, struct walk_axis run, bool conjugate)
 {
-    bool integers = !dtype_is_computing(to->dtype) && !dtype_is_computing(from->dtype);
-
     if (to->dtype == from->dtype && !conjugate) {
         cpu_move(tensor_at(to, to_offset), run.stride[0], tensor_at(from, from_offset),
                  run.stride[1], run.length, dtype_size(to->dtype));
         return;
     }
-    for (int64_t i = 0; i < run.length; i++) {
-        void *target = tensor_at(to, to_offset + i * run.stride[0]);
-        const void *source = tensor_at(from, from_offset + i * run.stride[1]);
-
-        if (integers) {
-            dtype_store_integer(to->dtype, target, dtype_load_integer(from->dtype, source));
-        } else {
-            struct scalar value = dtype_load(from->dtype, source);
-
-            value.im = conjugate ? -value.im : value.im;
-            dtype_store(to->dtype, target, value);
-        }
-    }
+    for (int64_t i = 0; i < run.length; i++)
+        element_convert(to, to_offset + i * run.stride[0], from, from_offset + i * run.stride[1],
+                        conjugate);
 }
 
 enum status cpu_copy(struct ctx *ctx, const struct tensor *to, const struct tensor *from,

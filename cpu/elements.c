@@ -1,4 +1,5 @@
 /* Primitives that look at each element once: scaling, searching, norms and probes. */
+#include "core/formula_convert.h"
 #include "core/formula_inspect.h"
 #include "cpu/formula.h"
 #include "cpu/primitives.h"
@@ -28,9 +29,22 @@ enum status cpu_find(struct ctx *ctx, const struct tensor *x, enum part part,
 
         for (int64_t row = 0; row < a.rows; row++)
             for (int64_t column = 0; column < a.columns; column++, ++*index)
-                if (element_passes(test, inspected_load(&a, base, row, column)))
+                if (element_passes(test, x->dtype, inspected_load(&a, base, row, column)))
                     return STATUS_OK;
     }
+    *index = -1;
+    return STATUS_OK;
+}
+
+enum status cpu_find_lost(struct ctx *ctx, const struct tensor *x, struct conversion conversion,
+                          int64_t *index)
+{
+    struct walk walk = walk_over(x->rank, x, NULL, NULL);
+
+    (void)ctx;
+    for (*index = 0; *index < walk.count; ++*index)
+        if (element_is_lost(x, walk_offset(&walk, 0, *index), conversion))
+            return STATUS_OK;
     *index = -1;
     return STATUS_OK;
 }

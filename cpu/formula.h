@@ -21,3 +21,13 @@ FORMULA void element_store(const struct tensor *t, int64_t offset, struct scalar
     else
         dtype_store(t->dtype, tensor_at(t, offset), value);
 }
+
+FORMULA wide_int element_load_integer(const struct tensor *t, int64_t offset)
+{
+    return dtype_load_integer(t->dtype, tensor_at(t, offset));
+}
+
+FORMULA void element_store_integer(const struct tensor *t, int64_t offset, wide_int value)
+{
+    dtype_store_integer(t->dtype, tensor_at(t, offset), value);
+}

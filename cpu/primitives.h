@@ -8,6 +8,8 @@ enum status cpu_copy(struct ctx *ctx, const struct tensor *to, const struct tens
 enum status cpu_scale(struct ctx *ctx, const struct tensor *x, double factor);
 enum status cpu_find(struct ctx *ctx, const struct tensor *x, enum part part,
                      enum element_test test, int64_t *index);
+enum status cpu_find_lost(struct ctx *ctx, const struct tensor *x, struct conversion conversion,
+                          int64_t *index);
 enum status cpu_norm1(struct ctx *ctx, const struct tensor *norms, const struct tensor *a,
                       enum part part);
 enum status cpu_permute_rows(struct ctx *ctx, const struct tensor *to, const struct tensor *from,

@@ -166,6 +166,7 @@ static enum status run_step(struct run *run, struct step *step)
     for (int i = 0; i < MAX_INPUTS; i++)
         if (step->in[i] != NO_SLOT)
             step->call.in[i] = slots[step->in[i]].tensor;
+    TRY(call_validate(run->site.ctx, &step->call));
     for (int i = 0; i < op_output_count(step->call.op); i++) {
         struct slot *out = &slots[step->first_out + i];
 

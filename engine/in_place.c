@@ -68,5 +68,6 @@ enum status in_place_run(struct job *job, struct ctx *ctx, struct device *device
         device->bytes_to_device += tensor_bytes(&job->slots[i].tensor);
     step->call.out[0].data = job->outputs->bytes->first->data;
     device->bytes_to_host += job->outputs->bytes->size;
+    TRY(error_in_step(0, call_validate(ctx, &step->call)));
     return error_in_step(0, call_run(ctx, &step->call));
 }

@@ -96,7 +96,8 @@ enum status job_reserve(struct job *job, int inputs, int steps, int outputs)
 int job_add_input(struct job *job, const struct tensor *tensor, bool untyped, struct rope *source,
                   int64_t offset)
 {
-    job->slots[job->slot_count] = (struct slot){*tensor, untyped, -1, source, .offset = offset};
+    job->slots[job->slot_count] =
+        (struct slot){*tensor, untyped, .last_use = -1, source, .offset = offset};
     return job->slot_count++;
 }
 
@@ -160,6 +161,7 @@ enum status job_plan(struct job *job)
 
             step->call.given[i] = true;
             step->call.untyped[i] = slot->untyped;
+            step->call.magnitudes[i] = slot->magnitudes;
             step->call.in[i] = slot->tensor;
             step->call.origin[i] = slot->read ? slot->value : NULL;
         }

@@ -22,6 +22,7 @@ _Static_assert(MAX_INPUTS == 3, "some steps are written with NO_SLOT for each of
 struct slot {
     struct tensor tensor; /* packed, in either order */
     bool untyped;
+    struct magnitudes magnitudes;
     int last_use; /* the step after which it can be freed */
 
     /* An input that came with the request: */

@@ -76,6 +76,13 @@ static enum status gpu_find(struct ctx *ctx, const struct tensor *x, enum part p
     return fetch_answer(ctx, index);
 }
 
+static enum status gpu_find_lost(struct ctx *ctx, const struct tensor *x,
+                                 struct conversion conversion, int64_t *index)
+{
+    TRY(cuda_status(kernel_find_lost(launch_of(ctx), x, conversion, gpu_of(ctx)->index), "find"));
+    return fetch_answer(ctx, index);
+}
+
 static enum status gpu_small_solve(struct ctx *ctx, const struct small_solve *solve, double *rcond)
 {
     TRY(cuda_status(kernel_small_solve(launch_of(ctx), solve, gpu_of(ctx)->index), "solve"));
@@ -193,6 +200,7 @@ const struct backend gpu_backend = {
     .copy = gpu_copy,
     .scale = gpu_scale,
     .find = gpu_find,
+    .find_lost = gpu_find_lost,
     .norm1 = gpu_norm1,
     .gemm = gpu_gemm,
     .conv = gpu_conv,

@@ -1,5 +1,7 @@
 /* The strided copy behind casts, transposes and broadcasts, and scaling in place. */
-#include "kernels/common.cuh"
+#include "kernels/formula.cuh"
+
+#include "core/formula_convert.h"
 
 namespace
 {
@@ -47,21 +49,13 @@ __global__ void move_tiles(const __grid_constant__ walk path, walk_axis outer, w
     }
 }
 
-__global__ void cast_elements(const __grid_constant__ walk path, elements to, elements from,
-                              bool conjugate)
+__global__ void cast_elements(const __grid_constant__ walk path, const __grid_constant__ tensor to,
+                              const __grid_constant__ tensor from, bool conjugate)
 {
-    bool integers = to.type < DTYPE_FIRST_COMPUTING && from.type < DTYPE_FIRST_COMPUTING;
-
     for (int64_t i = first_item(); i < path.count; i += item_stride()) {
         longlong2 at = offsets_at(path, i);
 
-        if (integers) {
-            store_integer(to, at.x, load_integer(from, at.y));
-        } else {
-            double2 value = load(from, at.y);
-
-            store(to, at.x, {value.x, conjugate ? -value.y : value.y});
-        }
+        element_convert(&to, at.x, &from, at.y, conjugate);
     }
 }
 
@@ -112,8 +106,7 @@ cudaError_t kernel_copy(const launch *where, const tensor *to, const tensor *fro
     walk path = walk_by_memory(to, from, nullptr);
 
     if (to->dtype != from->dtype || conjugate)
-        return launch_over(where, path.count, cast_elements, path, elements_of(to),
-                           elements_of(from), conjugate);
+        return launch_over(where, path.count, cast_elements, path, *to, *from, conjugate);
     return dispatch(to->dtype, [&](auto tag) {
         using T = bits_of<decltype(tag)>;
         return move(where, path, static_cast<T *>(to->data), static_cast<const T *>(from->data));

@@ -93,6 +93,9 @@ struct real_share {
                 run = fold_merge(
                     KIND, run, fold_term(KIND, 0, {to_double(xs[j]), 0}, {to_double(ys[j]), 0}, 0));
         }
+        /* A run of a narrower type cannot overflow, so the compiler may drop the second sum. */
+        if constexpr (KIND == FOLD_SUM && sizeof(T) < sizeof(double))
+            run.extra = {run.value.re * SUM_SHRINK, 0};
         return run;
     }
 
@@ -101,7 +104,7 @@ struct real_share {
                                      int64_t step)
     {
         using Value = std::conditional_t<is_half<T>, float, T>;
-        constexpr Value WORST = KIND == FOLD_MAX ? -INFINITY : INFINITY;
+        constexpr Value WORST = KIND == FOLD_MAX_ABS ? 0 : KIND == FOLD_MAX ? -INFINITY : INFINITY;
         Value best = WORST;
         int place = 0;
 
@@ -111,8 +114,8 @@ struct real_share {
             load_some(xs, x, jump, count - taken, T(WORST));
 #pragma unroll
             for (int j = 0; j < DEPTH; j++) {
-                auto value = Value(xs[j]);
-                bool wins = !(KIND == FOLD_MAX ? value <= best : value >= best) && !isnan(best);
+                Value value = KIND == FOLD_MAX_ABS ? fabs(Value(xs[j])) : Value(xs[j]);
+                bool wins = !(KIND == FOLD_MIN ? value >= best : value <= best) && !isnan(best);
 
                 best = wins ? value : best;
                 place = wins ? taken + j : place;
@@ -130,7 +133,7 @@ struct real_share {
         int64_t rest = f.folded.count - i;
         int count = rest > (RUN - 1) * step ? RUN : static_cast<int>((rest + step - 1) / step);
 
-        if constexpr (KIND == FOLD_MAX || KIND == FOLD_MIN)
+        if constexpr (KIND == FOLD_MAX || KIND == FOLD_MIN || KIND == FOLD_MAX_ABS)
             return fold_merge(KIND, all, search(x, step * stride.x, count, i, step));
         else
             return fold_merge(KIND, all, add(x, y, {step * stride.x, step * stride.y}, count));
@@ -200,6 +203,8 @@ fold_kernel kernel_for(fold_kind kind)
     case FOLD_MIN:
     case FOLD_ARGMIN:
         return fold_parts<real_share<T, FOLD_MIN>>;
+    case FOLD_MAX_ABS:
+        return fold_parts<real_share<T, FOLD_MAX_ABS>>;
     case FOLD_NORM_2:
         return fold_parts<real_share<T, FOLD_NORM_2>>;
     case FOLD_DOT:

@@ -18,3 +18,13 @@ FORMULA void element_store(const tensor *t, int64_t offset, scalar value)
 {
     store({t->dtype, t->data}, offset, {value.re, value.im});
 }
+
+FORMULA wide_int element_load_integer(const tensor *t, int64_t offset)
+{
+    return load_integer({t->dtype, t->data}, offset);
+}
+
+FORMULA void element_store_integer(const tensor *t, int64_t offset, wide_int value)
+{
+    store_integer({t->dtype, t->data}, offset, value);
+}

@@ -1,6 +1,7 @@
 /* Kernels that look at matrices: searching, 1-norms, and the probes of a condition estimate. */
 #include "kernels/formula.cuh"
 
+#include "core/formula_convert.h"
 #include "core/formula_inspect.h"
 
 namespace
@@ -16,11 +17,21 @@ __global__ void find_first(const __grid_constant__ inspected a, element_test tes
         scalar value = inspected_load(&a, offsets_at(a.batch, matrix).x, line - matrix * a.rows,
                                       i - line * a.columns);
 
-        if (element_passes(test, value)) {
+        if (element_passes(test, a.values.dtype, value)) {
             atomicMin(first, static_cast<unsigned long long>(i));
             return;
         }
     }
+}
+
+__global__ void find_lost(const __grid_constant__ tensor x, const __grid_constant__ walk path,
+                          conversion how, unsigned long long *first)
+{
+    for (int64_t i = first_item(); i < path.count; i += item_stride())
+        if (element_is_lost(&x, offsets_at(path, i).x, how)) {
+            atomicMin(first, static_cast<unsigned long long>(i));
+            return;
+        }
 }
 
 /* The common search, at the memory's speed: a packed tensor, whose elements have `parts` numbers.
@@ -131,6 +142,17 @@ cudaError_t kernel_find(const launch *where, const tensor *x, part read, element
                                static_cast<const double *>(x->data), count, parts, first);
     }
     return launch_over(where, tensor_count(x), find_first, inspected_of(x, read), test, first);
+}
+
+cudaError_t kernel_find_lost(const launch *where, const tensor *x, conversion how, int64_t *index)
+{
+    cudaError_t error = cudaMemsetAsync(index, 0xff, sizeof *index, where->stream);
+
+    if (error != cudaSuccess)
+        return error;
+    return launch_over(where, tensor_count(x), find_lost, *x,
+                       walk_over(x->rank, x, nullptr, nullptr), how,
+                       reinterpret_cast<unsigned long long *>(index));
 }
 
 cudaError_t kernel_norm1(const launch *where, const tensor *norms, const tensor *t, part read)

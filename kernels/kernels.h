@@ -30,6 +30,8 @@ cudaError_t kernel_scale(const struct launch *launch, const struct tensor *x, do
 /* `index` is on the device. */
 cudaError_t kernel_find(const struct launch *launch, const struct tensor *x, enum part part,
                         enum element_test test, int64_t *index);
+cudaError_t kernel_find_lost(const struct launch *launch, const struct tensor *x,
+                             struct conversion conversion, int64_t *index);
 cudaError_t kernel_norm1(const struct launch *launch, const struct tensor *norms,
                          const struct tensor *a, enum part part);
 cudaError_t kernel_probe(const struct launch *launch, const struct tensor *x, enum probe probe,

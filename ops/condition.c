@@ -125,7 +125,13 @@ enum status factor_condition(struct ctx *ctx, const struct factor *factor, const
                              bool transposed, struct condition *worst)
 {
     double *noted = factor->memo->notes + (transposed ? NOTE_TRANSPOSED_CONDITION : NOTE_CONDITION);
+    int64_t zero;
 
+    TRY(factor_find_zero_pivot(ctx, factor, &zero));
+    if (zero >= 0) {
+        *worst = (struct condition){.rcond = 0, .index = zero / tensor_rows(a)};
+        return STATUS_OK;
+    }
     if (isnan(noted[0])) {
         TRY(estimate(ctx, factor, a, transposed, worst));
         noted[0] = worst->rcond;
@@ -135,4 +141,26 @@ enum status factor_condition(struct ctx *ctx, const struct factor *factor, const
     }
     *worst = (struct condition){noted[0], (int64_t)noted[1], noted[2], (int64_t)noted[3]};
     return STATUS_OK;
+}
+
+void condition_report(const struct call *call, struct condition worst)
+{
+    struct notes *notes = call->notes;
+    double epsilon = dtype_epsilon(call->dtype);
+
+    if (!notes->has_rcond || worst.rcond < notes->rcond)
+        notes->rcond = worst.rcond;
+    notes->has_rcond = true;
+    if (worst.rcond < epsilon)
+        notes_warn(notes, "ill_conditioned",
+                   "a%s has rcond %.3g, below %s's epsilon of %.3g; the result may have no "
+                   "correct digits",
+                   batch_text(&call->in[0], worst.index).text, worst.rcond,
+                   dtype_names[call->dtype], epsilon);
+    if (worst.growth > growth_limit(call->dtype))
+        notes_warn(
+            notes, "inaccurate",
+            "the LU factors of a%s are %.3g times its size, and rounding errors grow as much; "
+            "check the residual",
+            batch_text(&call->in[0], worst.growth_index).text, worst.growth);
 }

@@ -2,7 +2,7 @@
 #include "ops/factor.h"
 
 enum { A };
-enum { ASSUME };
+enum { ASSUME, CHECK };
 enum { SIGN, LOGABSDET };
 
 static enum status plan_det(struct call *call)
@@ -14,12 +14,15 @@ static enum status plan_det(struct call *call)
 }
 
 /* The numbers [batch, 1 or 2, n] whose product is the determinant. */
-static enum status find_terms(struct ctx *ctx, const struct call *call, struct tensor *terms)
+static enum status find_terms(struct ctx *ctx, const struct call *call, struct tensor *terms,
+                              struct condition *worst)
 {
     enum structure structure = call->param[ASSUME].integer;
     struct factor factor;
 
     TRY(factor_input(ctx, &factor, call, structure));
+    if (call->param[CHECK].integer)
+        TRY(factor_condition(ctx, &factor, &call->in[A], false, worst));
 
     struct tensor pivots = tensor_diagonal(&factor.factors);
 
@@ -40,9 +43,12 @@ static enum status run_det(struct ctx *ctx, struct call *call)
 {
     struct tensor terms = {call->dtype, 3, .shape = {tensor_batch(&call->in[A]), 1, 0}};
     const enum fold_kind kinds[] = {call->op->variant, FOLD_LOG_ABS_PRODUCT};
+    struct condition worst = {.rcond = 1};
 
     if (tensor_count(&call->in[A]) > 0)
-        TRY(find_terms(ctx, call, &terms));
+        TRY(find_terms(ctx, call, &terms, &worst));
+    if (call->param[CHECK].integer)
+        condition_report(call, worst);
     for (int i = 0; i <= (call->op->variant == FOLD_SIGN); i++) {
         struct tensor out = stack_of_output(&call->out[i], 0);
 
@@ -54,7 +60,8 @@ static enum status run_det(struct ctx *ctx, struct call *call)
 #define DETERMINANT                                                                                \
     .inputs = {[A] = {"a", .doc = "[…, n, n]"}},                                                   \
     .params = {[ASSUME] = {"assume", PARAM_CHOICE, "What a is, as for solve",                      \
-                           .choices = structure_names}},                                           \
+                           .choices = structure_names},                                            \
+               [CHECK] = CHECK_CONDITION_PARAM},                                                   \
     .plan = plan_det, .run = run_det, .example = "{\"a\": [[1, 2], [3, 4]]}"
 
 const struct op ops_det[] = {

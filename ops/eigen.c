@@ -61,6 +61,7 @@ static enum status run_eigen(struct ctx *ctx, struct call *call)
     if (tensor_count(a) == 0)
         return STATUS_OK;
     TRY(require_finite(ctx, a, general ? PART_ALL : PART_HERMITIAN, "a"));
+    TRY(require_triangle(ctx, call, general ? PART_ALL : PART_HERMITIAN));
     TRY(stack_clone(ctx, &job.a, a));
     if (!general)
         TRY(keep_hermitian(ctx, &job.a));

@@ -31,7 +31,7 @@ static enum status run_elementwise(struct ctx *ctx, struct call *call)
 
 #define ELEMENTWISE(op_name, function, about, result)                                              \
     .name = (op_name), .variant = (function), .summary = (about), .example_result = (result),      \
-    .plan = plan_elementwise, .run = run_elementwise
+    .plan = plan_elementwise, .run = run_elementwise, .mixes_types = true
 
 #define BINARY                                                                                     \
     .inputs = {{"a", .doc = "Any shape"}, {"b", .doc = "Broadcasts with a"}},                      \

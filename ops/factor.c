@@ -35,13 +35,30 @@ static enum status factor_cholesky(struct ctx *ctx, const struct factor *factor,
                    call->op == &op_cholesky ? "" : "; \"assume\": \"general\" does not need that");
 }
 
+static enum status find_extreme_pivot(struct ctx *ctx, const struct tensor *factors, bool *extreme)
+{
+    struct tensor pivots = tensor_diagonal(factors);
+    int64_t index;
+
+    TRY(ctx->backend->find(ctx, &pivots, PART_ALL, IS_EXTREME, &index));
+    *extreme = index >= 0;
+    return STATUS_OK;
+}
+
 enum status factor_lu(struct ctx *ctx, const struct tensor *factors, const struct tensor *perm,
-                      const struct tensor *a)
+                      const struct tensor *a, bool *extreme)
 {
     struct tensor in_memory_order = tensor_transposed(factors);
     int64_t index;
 
-    TRY(ctx->backend->getrf(ctx, factors, perm, false));
+    /* The fast way multiplies by the pivots' reciprocals. If one is out of range, start again. */
+    for (int divides = 0; divides <= 1; divides++) {
+        TRY(stack_copy_in(ctx, factors, a));
+        TRY(ctx->backend->getrf(ctx, factors, perm, divides));
+        TRY(find_extreme_pivot(ctx, factors, extreme));
+        if (!*extreme)
+            break;
+    }
     /* An infinite pivot would divide its row to zero and give a finite, wrong answer. */
     TRY(ctx->backend->find(ctx, &in_memory_order, PART_ALL, IS_NON_FINITE, &index));
     if (index < 0)
@@ -54,13 +71,21 @@ enum status factor_lu(struct ctx *ctx, const struct tensor *factors, const struc
 static enum status compute(struct ctx *ctx, const struct factor *factor, const struct call *call)
 {
     const struct tensor *a = &call->in[0];
+    bool extreme = false;
 
     TRY(require_finite(ctx, a, structure_part(factor->structure), "a"));
-    TRY(stack_copy_in(ctx, &factor->factors, a));
-    if (factor->structure == STRUCTURE_POSITIVE_DEFINITE)
-        return factor_cholesky(ctx, factor, call);
-    if (factor->structure == STRUCTURE_GENERAL)
-        return factor_lu(ctx, &factor->factors, &factor->perm, a);
+    if (factor->structure == STRUCTURE_GENERAL) {
+        TRY(factor_lu(ctx, &factor->factors, &factor->perm, a, &extreme));
+    } else if (factor->structure == STRUCTURE_POSITIVE_DEFINITE) {
+        TRY(require_triangle(ctx, call, PART_HERMITIAN));
+        TRY(stack_copy_in(ctx, &factor->factors, a));
+        TRY(factor_cholesky(ctx, factor, call)); /* whose pivots are square roots */
+    } else {
+        TRY(require_triangle(ctx, call, structure_part(factor->structure)));
+        TRY(stack_copy_in(ctx, &factor->factors, a));
+        TRY(find_extreme_pivot(ctx, &factor->factors, &extreme));
+    }
+    factor->memo->notes[NOTE_EXTREME] = extreme;
     return STATUS_OK;
 }
 
@@ -89,22 +114,28 @@ enum status factor_input(struct ctx *ctx, struct factor *factor, const struct ca
     return STATUS_OK;
 }
 
+enum status factor_find_zero_pivot(struct ctx *ctx, const struct factor *factor, int64_t *index)
+{
+    struct tensor pivots = tensor_diagonal(&factor->factors);
+    double *noted = &factor->memo->notes[NOTE_ZERO_PIVOT];
+
+    *index = -1;
+    if (!isnan(*noted))
+        *index = (int64_t)*noted;
+    else if (factor->structure != STRUCTURE_POSITIVE_DEFINITE)
+        TRY(ctx->backend->find(ctx, &pivots, PART_ALL, IS_ZERO, index));
+    *noted = (double)*index;
+    return STATUS_OK;
+}
+
 enum status factor_nonsingular(struct ctx *ctx, struct factor *factor, const struct call *call,
                                enum structure structure)
 {
     const struct tensor *a = &call->in[0];
-    int64_t index = -1;
+    int64_t index;
 
     TRY(factor_input(ctx, factor, call, structure));
-
-    struct tensor pivots = tensor_diagonal(&factor->factors);
-    double *noted = &factor->memo->notes[NOTE_ZERO_PIVOT];
-
-    if (!isnan(*noted))
-        index = (int64_t)*noted;
-    else if (structure != STRUCTURE_POSITIVE_DEFINITE)
-        TRY(ctx->backend->find(ctx, &pivots, PART_ALL, IS_ZERO, &index));
-    *noted = (double)index;
+    TRY(factor_find_zero_pivot(ctx, factor, &index));
     if (index < 0)
         return STATUS_OK;
     return FAIL_AT(STATUS_SINGULAR_MATRIX, "a",
@@ -132,9 +163,36 @@ static enum status permute(struct ctx *ctx, const struct factor *factor, bool in
     return ctx->backend->permute_rows(ctx, &sides->x, &sides->spare, &factor->perm, inverse);
 }
 
+/* A row at a time, with true divisions. An adjoint system is solved as its own conjugate. */
+static enum status substitute_by_division(struct ctx *ctx, const struct tensor *factors,
+                                          struct triangle triangle, const struct tensor *x)
+{
+    struct tensor t = triangle.adjoint ? tensor_transposed(factors) : *factors;
+    bool backwards = triangle.upper != triangle.adjoint;
+    int64_t n = x->shape[1];
+
+    if (triangle.adjoint)
+        TRY(array_map(ctx, MAP_CONJ, x, x, NULL));
+    for (int64_t done = 0; done < n; done++) {
+        int64_t row = backwards ? n - 1 - done : done, first = backwards ? 0 : row + 1;
+        struct tensor column = tensor_narrowed(&t, 2, row, 1);
+        struct tensor pivot = tensor_narrowed(&column, 1, row, 1);
+        struct tensor weights = tensor_narrowed(&column, 1, first, n - 1 - done);
+        struct tensor known = tensor_narrowed(x, 1, row, 1);
+        struct tensor rest = tensor_narrowed(x, 1, first, n - 1 - done);
+
+        TRY(ctx_check(ctx));
+        TRY(array_map(ctx, MAP_DIVIDE, &known, &known, &pivot));
+        TRY(array_map(ctx, MAP_SUBTRACT_PRODUCT, &rest, &weights, &known));
+    }
+    return triangle.adjoint ? array_map(ctx, MAP_CONJ, x, x, NULL) : STATUS_OK;
+}
+
 static enum status substitute(struct ctx *ctx, const struct factor *factor,
                               struct triangle triangle, const struct sides *sides)
 {
+    if (factor->memo->notes[NOTE_EXTREME] != 0 && !triangle.unit_diagonal)
+        return substitute_by_division(ctx, &factor->factors, triangle, &sides->x);
     return ctx->backend->trsm(ctx, &factor->factors, triangle, &sides->x);
 }
 

@@ -33,16 +33,25 @@ enum part structure_part(enum structure structure);
 enum status factor_input(struct ctx *ctx, struct factor *factor, const struct call *call,
                          enum structure structure);
 
-/* The same, but fails unless every matrix can be solved with. */
+/* The place, counted through the batch, of the first pivot that is exactly zero; or -1. */
+enum status factor_find_zero_pivot(struct ctx *ctx, const struct factor *factor, int64_t *index);
+
+/* As factor_input, but fails unless every matrix can be solved with. */
 enum status factor_nonsingular(struct ctx *ctx, struct factor *factor, const struct call *call,
                                enum structure structure);
 
-/* LU in place of a column-major copy of `a`, of any shape. Fails if that overflows. */
+/*
+ * LU of `a`, of any shape, into a column-major stack. Fails if that overflows. It tells whether
+ * some pivot IS_EXTREME.
+ */
 enum status factor_lu(struct ctx *ctx, const struct tensor *factors, const struct tensor *perm,
-                      const struct tensor *a);
+                      const struct tensor *a, bool *extreme);
 
-/* Where a memo's notes have the condition of a, that of its transpose, and the first zero pivot. */
-enum { NOTE_CONDITION = 0, NOTE_TRANSPOSED_CONDITION = 4, NOTE_ZERO_PIVOT = 8 };
+/*
+ * Where a memo's notes have the condition of a, that of its transpose, the first zero pivot, and
+ * whether some pivot IS_EXTREME.
+ */
+enum { NOTE_CONDITION = 0, NOTE_TRANSPOSED_CONDITION = 4, NOTE_ZERO_PIVOT = 8, NOTE_EXTREME = 9 };
 
 /* Right-hand sides [batch, n, k], column-major, with the second buffer that pivoting needs. */
 struct sides {
@@ -73,3 +82,14 @@ static inline double growth_limit(enum dtype dtype)
 /* Of `a`, or with `transposed` of its transpose. Exact for small matrices, else an estimate. */
 enum status factor_condition(struct ctx *ctx, const struct factor *factor, const struct tensor *a,
                              bool transposed, struct condition *worst);
+
+/* Puts the condition of a call's first input into its notes, with any warnings. */
+void condition_report(const struct call *call, struct condition worst);
+
+#define CHECK_CONDITION_PARAM                                                                      \
+    {                                                                                              \
+        "check", PARAM_BOOL, "Report meta.rcond, and warn when it is below epsilon", .fallback = { \
+            1,                                                                                     \
+            0                                                                                      \
+        }                                                                                          \
+    }

@@ -16,8 +16,6 @@ enum { RESULT, RANK, RESIDUAL };
 /* Refinement uses no BLAS, so with many columns it would cost more than all the rest. */
 enum { MOST_REFINED = 16 };
 
-enum { DATA_ROUNDINGS = 16 };
-
 struct fit {
     struct tensor a, b, x;  /* a is the input, with one batch axis */
     struct tensor b_scales; /* by which the columns of b, and so of x, have been multiplied */
@@ -38,18 +36,6 @@ static enum status plan_lstsq(struct call *call)
     call->dtype = dtype_promote(call->dtype, DTYPE_FLOAT64);
     return tensor_init(&call->out[RANK], DTYPE_INT64, result->rank - (call->in[B].rank > 1 ? 2 : 1),
                        result->shape);
-}
-
-/* Data in single precision carries its own rounding, but that does not grow with its length. */
-static double tolerance_of(const struct call *call)
-{
-    const struct tensor *a = &call->in[A];
-    double numpys = svd_tolerance(&call->param[RTOL], a, call->dtype);
-    int64_t units = min_i64(max_i64(tensor_rows(a), tensor_columns(a)), DATA_ROUNDINGS);
-
-    if (call->param[RTOL].given)
-        return numpys;
-    return fmax(numpys, (double)units * dtype_epsilon(call->out[RESULT].dtype));
 }
 
 /* Whether some matrix, and whether all, have no singular value at or below the tolerance. */
@@ -151,9 +137,10 @@ static enum status fit_all(struct ctx *ctx, const struct call *call, struct fit 
 {
     struct tensor columns, by_qr = fit->x;
     struct cleanup before = ctx->scratch;
+    double tolerance = svd_tolerance(&call->param[RTOL], &fit->a, call->out[RESULT].dtype);
 
     if (!call->param[RTOL].given && fit->a.shape[1] >= fit->a.shape[2])
-        TRY(fit_by_qr(ctx, fit, tolerance_of(call)));
+        TRY(fit_by_qr(ctx, fit, tolerance));
     if (!fit->full.data)
         TRY(ctx_rewind(ctx, before));
     TRY(array_constant(ctx, &columns, DTYPE_INT64, (struct scalar){(double)fit->a.shape[2], 0}));
@@ -164,7 +151,7 @@ static enum status fit_all(struct ctx *ctx, const struct call *call, struct fit 
     }
     if (fit->full.data)
         TRY(stack_clone(ctx, &by_qr, &fit->x));
-    TRY(fit_by_svd(ctx, fit, tolerance_of(call)));
+    TRY(fit_by_svd(ctx, fit, tolerance));
     if (!fit->full.data)
         return STATUS_OK;
 

@@ -95,6 +95,56 @@ enum status require_finite(struct ctx *ctx, const struct tensor *t, enum part pa
                    dtype_names[t->dtype]);
 }
 
+/* The matrices less their first row and last column, or for the upper triangle the other way. */
+static struct tensor off_diagonal(const struct tensor *a, bool upper)
+{
+    struct tensor view = tensor_narrowed(a, a->rank - 2, !upper, tensor_rows(a) - 1);
+
+    return tensor_narrowed(&view, a->rank - 1, upper, tensor_rows(a) - 1);
+}
+
+enum status require_triangle(struct ctx *ctx, const struct call *call, enum part part)
+{
+    static const char *const names[] = {"lower", "upper"};
+    const struct tensor *a = &call->in[A];
+    bool upper = part == PART_UPPER;
+    int64_t batch = tensor_batch(a), index;
+
+    if (part == PART_ALL || tensor_rows(a) < 2)
+        return STATUS_OK;
+
+    struct tensor first = off_diagonal(a, upper), norms;
+    void *fetched;
+
+    /* Most matrices are settled by the first element of the triangle. */
+    first.shape[a->rank - 2] = first.shape[a->rank - 1] = 1;
+    TRY(ctx->backend->find(ctx, &first, PART_ALL, IS_ZERO, &index));
+    if (index < 0)
+        return STATUS_OK;
+    TRY(ctx_tensor(ctx, &norms, DTYPE_FLOAT64, 2, (int64_t[]){2, batch}));
+    TRY(ctx_host_scratch(ctx, tensor_bytes(&norms), &fetched));
+    for (int side = 0; side < 2; side++) {
+        struct tensor triangle = off_diagonal(a, side), own = tensor_picked(&norms, 0, side);
+
+        TRY(ctx->backend->norm1(ctx, &own, &triangle, side ? PART_UPPER : PART_LOWER));
+    }
+    TRY(ctx_fetch(ctx, fetched, &norms));
+
+    const double *read = (double *)fetched + upper * batch,
+                 *unread = (double *)fetched + !upper * batch;
+
+    for (int64_t i = 0; i < batch; i++)
+        if (read[i] == 0 && unread[i] > 0)
+            return FAIL_AT(STATUS_INVALID_ARGUMENT, "a",
+                           "a%s has only zeros in its %s triangle, which is the one that %s reads "
+                           "here, and numbers in its %s triangle; %s",
+                           batch_text(a, i).text, names[upper], call->op->name, names[!upper],
+                           part == PART_HERMITIAN
+                               ? "send both triangles, or its conjugate transpose"
+                               : "assume must name the triangle that a has");
+    return STATUS_OK;
+}
+
 struct batch_text batch_text(const struct tensor *a, int64_t index)
 {
     struct batch_text result = {""};

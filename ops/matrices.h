@@ -30,6 +30,12 @@ enum status plan_sides(struct call *call);
 enum status require_finite(struct ctx *ctx, const struct tensor *t, enum part part,
                            const char *name);
 
+/*
+ * Fails if, off the diagonal, the triangle of a matrix that is read is empty and the other is not:
+ * then the caller has sent the wrong one. A NaN marks a triangle as unused.
+ */
+enum status require_triangle(struct ctx *ctx, const struct call *call, enum part part);
+
 /* " at batch index [1, 2]" for one matrix of a stack, and "" where there is no batch. */
 struct batch_text {
     char text[sizeof(struct shape_text) + 16];

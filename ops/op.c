@@ -1,6 +1,7 @@
 #include "ops/op.h"
 
 #include "ops/arrays.h"
+#include "ops/conversion.h"
 
 #include <math.h>
 #include <stdarg.h>
@@ -104,6 +105,9 @@ enum status param_element(const struct call *call, int place, enum dtype dtype, 
     bool holds = number.im == 0 || dtype_is_complex(dtype);
 
     if (dtype_is_computing(dtype)) {
+        if ((double)value->whole == number.re && fabs(number.re) > 0x1p53 &&
+            fabs(number.re) < 0x1p64)
+            number.re = dtype_from_integer(dtype, value->whole);
         dtype_store(dtype, element, number);
 
         struct scalar stored = dtype_load(dtype, element);
@@ -121,13 +125,33 @@ enum status param_element(const struct call *call, int place, enum dtype dtype, 
                    number.im != 0 ? " with an imaginary part" : "", dtype_names[dtype]);
 }
 
+/* The type in which the operation gets an input. */
+static enum dtype cast_of(const struct call *call, int input)
+{
+    if (call->op->keeps_types || (call->op->mixes_types && !conversion_is_in_range(call, input)))
+        return call->in[input].dtype;
+    return call->dtype;
+}
+
+enum status call_validate(struct ctx *ctx, const struct call *call)
+{
+    for (int i = 0; i < MAX_INPUTS; i++) {
+        bool stays_sparse = call->in[i].sparse && !call->densifies[i];
+
+        if (call->given[i])
+            TRY(conversion_require_finite(
+                ctx, call, i, stays_sparse ? dtype_widened(call->dtype) : cast_of(call, i)));
+    }
+    return call->op->validate ? call->op->validate(ctx, call) : STATUS_OK;
+}
+
 enum status call_run(struct ctx *ctx, const struct call *call)
 {
     struct call cast = *call;
 
     for (int i = 0; i < MAX_INPUTS; i++) {
         struct tensor *in = &cast.in[i];
-        enum dtype dtype = call->op->keeps_types ? in->dtype : cast.dtype;
+        enum dtype dtype = cast_of(call, i);
 
         if (call->densifies[i])
             TRY(array_densify(ctx, in, dtype));

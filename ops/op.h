@@ -29,10 +29,17 @@ struct notes {
     struct warning warnings[MAX_WARNINGS]; /* the first ones */
 };
 
+/* The magnitudes in an untyped list, apart from zeros and what is not finite. */
+struct magnitudes {
+    bool known;
+    double least, largest;
+};
+
 struct call {
     const struct op *op;
     bool given[MAX_INPUTS];
     bool untyped[MAX_INPUTS]; /* a bare list or number, which takes the other inputs' type */
+    struct magnitudes magnitudes[MAX_INPUTS];
     struct tensor in[MAX_INPUTS];
     void *origin[MAX_INPUTS]; /* of a stored input, for ctx_memo; else NULL */
     struct param_value param[MAX_PARAMS];
@@ -64,12 +71,16 @@ struct op {
     struct port outputs[MAX_OUTPUTS];
     /* Checks the call and describes its outputs. Finds `dtype` promoted, and may change it. */
     enum status (*plan)(struct call *call);
+    /* Checks the inputs' elements before anything is written. May be NULL. */
+    enum status (*validate)(struct ctx *ctx, const struct call *call);
     enum status (*run)(struct ctx *ctx, struct call *call);
     /* Whether the parameters ask for the optional outputs. If not, they are left alone. */
     bool (*gives_optional)(const struct call *call);
-    int variant;      /* tells apart the operations that share their functions */
-    bool passes_once; /* it reads its tensors so seldom that small ones can stay on the host */
-    bool keeps_types; /* its inputs are not cast */
+    int variant;         /* tells apart the operations that share their functions */
+    bool passes_once;    /* it reads its tensors so seldom that small ones can stay on the host */
+    bool keeps_types;    /* its inputs are not cast */
+    bool mixes_types;    /* an input is not cast if the type's range may not hold it */
+    bool reads_integers; /* an untyped list of whole numbers arrives as int64 or uint64 */
     /*
      * The first output is the first input with some elements changed or added at its end, and may
      * be given the same memory. Such a run allocates nothing.
@@ -112,7 +123,10 @@ enum status require_real(const struct call *call);
 /* A PARAM_ELEMENT in a type. Fails if the type cannot hold it, to within rounding for a float. */
 enum status param_element(const struct call *call, int place, enum dtype dtype, void *element);
 
-/* Runs a planned call whose inputs and outputs have data. Outputs are packed and row-major. */
+/* Checks the elements of a planned call whose inputs have data. It changes nothing. */
+enum status call_validate(struct ctx *ctx, const struct call *call);
+
+/* Runs a validated call whose outputs have data too. Outputs are packed and row-major. */
 enum status call_run(struct ctx *ctx, const struct call *call);
 
 void notes_warn(struct notes *notes, const char *code, const char *format, ...)

@@ -3,6 +3,8 @@
 #include "core/util.h"
 #include "ops/product.h"
 
+#include <math.h>
+
 static enum status qr_in_place(struct ctx *ctx, struct qr *qr, int64_t columns)
 {
     const struct tensor *stack = &qr->reflected;
@@ -114,9 +116,13 @@ enum status svd_compute(struct ctx *ctx, struct svd *svd, const struct tensor *a
 
 double svd_tolerance(const struct param_value *rtol, const struct tensor *a, enum dtype dtype)
 {
+    enum { DATA_ROUNDINGS = 16 };
+    double side = (double)max_i64(tensor_rows(a), tensor_columns(a));
+
     if (rtol->given)
         return rtol->scalar.re;
-    return (double)max_i64(tensor_rows(a), tensor_columns(a)) * dtype_epsilon(dtype);
+    return fmax(side * dtype_epsilon(DTYPE_FLOAT64),
+                fmin(side, DATA_ROUNDINGS) * dtype_epsilon(dtype));
 }
 
 enum status svd_invert(struct ctx *ctx, const struct svd *svd, double tolerance,

@@ -34,7 +34,11 @@ static inline double svd_work_factor(enum svd_vectors vectors)
     return vectors == SVD_NO_VECTORS ? 4 : 20;
 }
 
-/* NumPy's cut-off for singular values, relative to the largest, unless `rtol` is given. */
+/*
+ * The cut-off, relative to the largest, for singular values that were computed in double precision
+ * from data of `dtype`. Unless `rtol` is given it is NumPy's, but at least the data's own rounding,
+ * which does not grow with its length.
+ */
 double svd_tolerance(const struct param_value *rtol, const struct tensor *a, enum dtype dtype);
 
 /*

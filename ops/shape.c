@@ -1,6 +1,7 @@
 /* The operations that rearrange or convert elements, and take any type. */
 #include "core/util.h"
 #include "ops/axes.h"
+#include "ops/conversion.h"
 
 #include <inttypes.h>
 
@@ -117,19 +118,19 @@ static enum status plan_astype(struct call *call)
                        call->in[X].shape);
 }
 
-static bool holds_integers(enum dtype outer, enum dtype inner)
-{
-    return dtype_lowest(outer) <= dtype_lowest(inner) &&
-           dtype_highest(outer) >= dtype_highest(inner);
-}
-
-/* Two integer types give the smallest that holds both, if there is one. */
+/*
+ * Two integer types give the smallest that holds both, if there is one. Untyped whole numbers join
+ * a 64-bit integer type, since no floating type would keep its values.
+ */
 static enum dtype joined_type(const struct call *call)
 {
     enum dtype a = call->in[X].dtype, b = call->in[Y].dtype, best = call->dtype;
+    enum dtype typed = call->untyped[X] ? b : a;
 
-    if (dtype_is_computing(a) || dtype_is_computing(b))
+    if (dtype_is_computing(a) || dtype_is_computing(b) || (call->untyped[X] && call->untyped[Y]))
         return best;
+    if (call->untyped[X] || call->untyped[Y])
+        return typed == DTYPE_INT64 || typed == DTYPE_UINT64 ? typed : best;
     for (enum dtype dtype = DTYPE_BOOL; dtype < DTYPE_FIRST_COMPUTING; dtype++)
         if (holds_integers(dtype, a) && holds_integers(dtype, b) &&
             (dtype_is_computing(best) || dtype_size(dtype) < dtype_size(best)))
@@ -152,6 +153,34 @@ static enum status plan_concat(struct call *call)
                        tensor_shape_text(&joined).text, tensor_shape_text(b).text, axis);
     joined.shape[axis] += b->shape[axis];
     return tensor_init(&call->out[0], joined_type(call), joined.rank, joined.shape);
+}
+
+static enum status validate_concat(struct ctx *ctx, const struct call *call)
+{
+    enum dtype dtype = call->out[0].dtype;
+
+    for (int i = X; i <= Y; i++) {
+        const char *name = call->op->inputs[i].name;
+        bool exact = !dtype_is_computing(dtype) || !call->untyped[i] || call->untyped[X + Y - i] ||
+                     !dtype_is_computing(call->in[X + Y - i].dtype);
+        struct loss loss = {0};
+
+        if (dtype_is_computing(dtype))
+            TRY(conversion_require_finite(ctx, call, i, dtype));
+        /* Untyped numbers beside a floating type are meant to be rounded to it. */
+        if (exact && !dtype_is_computing(call->in[i].dtype))
+            TRY(conversion_find_loss(ctx, call, i, (struct conversion){dtype, true}, &loss));
+        if (loss.found && !dtype_is_computing(dtype))
+            return FAIL_AT(STATUS_INVALID_ARGUMENT, name,
+                           "%s%s is %s, which the other input's %s cannot hold; astype gives that "
+                           "another type",
+                           name, loss.place, loss.value, dtype_names[dtype]);
+        if (loss.found)
+            notes_warn(call->notes, "precision_lost",
+                       "%s%s is %s, which %s rounds; to keep it, give both inputs one integer type",
+                       name, loss.place, loss.value, dtype_names[dtype]);
+    }
+    return STATUS_OK;
 }
 
 static enum status run_concat(struct ctx *ctx, struct call *call)
@@ -220,6 +249,7 @@ const struct op ops_shape[] = {
         .plan = plan_astype,
         .run = run_reshape,
         .keeps_types = true,
+        .reads_integers = true,
         .example = "{\"x\": [2.5, 300], \"dtype\": \"uint8\"}",
         .example_result = "[2, 255]",
     },
@@ -230,8 +260,10 @@ const struct op ops_shape[] = {
         .params = {{"axis", PARAM_INTEGER, "The axis", AXIS_RANGE}},
         .outputs = {{"result", .doc = "Of a type that holds both"}},
         .plan = plan_concat,
+        .validate = validate_concat,
         .run = run_concat,
         .keeps_types = true,
+        .reads_integers = true,
         .example = "{\"a\": [1, 2], \"b\": [3]}",
         .example_result = "[1, 2, 3]",
     },

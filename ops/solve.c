@@ -40,28 +40,6 @@ static enum status solve_sides(struct ctx *ctx, const struct call *call,
     return ctx_copy(ctx, result, &x, transposed);
 }
 
-static void report_condition(const struct call *call, struct condition worst)
-{
-    struct notes *notes = call->notes;
-    double epsilon = dtype_epsilon(call->dtype);
-
-    if (!notes->has_rcond || worst.rcond < notes->rcond)
-        notes->rcond = worst.rcond;
-    notes->has_rcond = true;
-    if (worst.rcond < epsilon)
-        notes_warn(notes, "ill_conditioned",
-                   "a%s has rcond %.3g, below %s's epsilon of %.3g; the result may have no "
-                   "correct digits",
-                   batch_text(&call->in[A], worst.index).text, worst.rcond,
-                   dtype_names[call->dtype], epsilon);
-    if (worst.growth > growth_limit(call->dtype))
-        notes_warn(
-            notes, "inaccurate",
-            "the LU factors of a%s are %.3g times its size, and rounding errors grow as much; "
-            "check the residual",
-            batch_text(&call->in[A], worst.growth_index).text, worst.growth);
-}
-
 /*
  * Many small systems in one pass, where the backend can. Whatever needs an error or a warning is
  * left to the general route, as is a stored matrix, whose factors are to be kept.
@@ -114,13 +92,9 @@ static enum status run_solve(struct ctx *ctx, struct call *call)
     if (worst.rcond < dtype_epsilon(call->dtype))
         TRY(solve_by_factors(ctx, call, &worst));
     if (call->param[CHECK].integer)
-        report_condition(call, worst);
+        condition_report(call, worst);
     return STATUS_OK;
 }
-
-#define CHECK_PARAM                                                                                \
-    [CHECK] = {"check", PARAM_BOOL, "Report meta.rcond, and warn when it is below epsilon",        \
-               .fallback = {1, 0}}
 
 const struct op op_solve = {
     .name = "solve",
@@ -138,7 +112,7 @@ const struct op op_solve = {
                         .choices = structure_names},
             [TRANSPOSE_A] = {"transpose_a", PARAM_BOOL,
                              .doc = "Solve with the transpose of a, unconjugated"},
-            CHECK_PARAM,
+            [CHECK] = CHECK_CONDITION_PARAM,
         },
     .outputs = {{"result", .doc = "[…, n, k], or […, n] where b is a vector"}},
     .plan = plan_solve,
@@ -151,7 +125,7 @@ const struct op op_inv = {
     .name = "inv",
     .summary = "The inverse of a square matrix",
     .inputs = {[A] = {"a", .doc = "[…, n, n]"}},
-    .params = {CHECK_PARAM},
+    .params = {[CHECK] = CHECK_CONDITION_PARAM},
     .outputs = {{"result", .doc = "[…, n, n]"}},
     .plan = plan_solve,
     .run = run_solve,

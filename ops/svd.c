@@ -122,7 +122,13 @@ static enum status run_rank(struct ctx *ctx, struct call *call)
     if (tensor_count(a) == 0)
         return ctx_zero(ctx, &out);
     TRY(require_finite(ctx, a, PART_ALL, "a"));
-    TRY(svd_compute(ctx, &svd, a, call->op->variant));
+
+    /* In single precision, a long matrix's rounding errors would hide real singular values. */
+    struct tensor wide = *a;
+
+    if (dtype_real(a->dtype) != DTYPE_FLOAT64)
+        TRY(ctx_clone(ctx, &wide, dtype_promote(a->dtype, DTYPE_FLOAT64), ORDER_C, false));
+    TRY(svd_compute(ctx, &svd, &wide, call->op->variant));
     TRY(svd_invert(ctx, &svd, svd_tolerance(&call->param[RTOL], a, call->dtype), &reciprocals,
                    &ranks));
     if (!inverts) {
@@ -131,20 +137,25 @@ static enum status run_rank(struct ctx *ctx, struct call *call)
     }
 
     /* The pseudo-inverse is the adjoint of u·s⁻¹·vᴴ. */
-    struct tensor transposed = tensor_transposed(&out);
+    struct tensor adjoint = tensor_transposed(&out), sum = adjoint;
 
+    if (wide.dtype != out.dtype)
+        TRY(ctx_matrices(ctx, &sum, wide.dtype, sum.shape[0], sum.shape[1], sum.shape[2]));
     reciprocals = tensor_with_axis(&reciprocals, 1);
     TRY(array_map(ctx, MAP_MULTIPLY, &svd.u, &svd.u, &reciprocals));
-    TRY(product(ctx, &transposed, &svd.u, false, &svd.vh));
-    return dtype_is_complex(out.dtype) ? array_map(ctx, MAP_CONJ, &out, &out, NULL) : STATUS_OK;
+    TRY(product(ctx, &sum, &svd.u, false, &svd.vh));
+    if (sum.data == out.data && !dtype_is_complex(out.dtype))
+        return STATUS_OK;
+    return array_map(ctx, MAP_CONJ, &adjoint, &sum, NULL);
 }
 
 #define RANK_OPERATION                                                                             \
     .inputs = {[A] = {"a", .doc = "[…, m, n]"}},                                                   \
-    .params = {[RTOL] = {"rtol", PARAM_REAL,                                                       \
-                         "Singular values up to this times the largest count as 0; by default "    \
-                         "max(m, n)·epsilon",                                                      \
-                         .max = INT32_MAX, .no_default = true}},                                   \
+    .params =                                                                                      \
+        {[RTOL] = {"rtol", PARAM_REAL,                                                             \
+                   "Singular values up to this times the largest count as 0; by default "          \
+                   "max(m, n)·2^-52, and at least min(max(m, n), 16) times the data's epsilon",    \
+                   .max = INT32_MAX, .no_default = true}},                                         \
     .plan = plan_rank, .run = run_rank, .example = "{\"a\": [[1, 2], [2, 4]]}"
 
 const struct op ops_rank[] = {

@@ -1,5 +1,5 @@
 /* A tensor with a tile written into it, or with rows added. Both may work in place. */
-#include "ops/op.h"
+#include "ops/conversion.h"
 
 enum { X, TILE };
 enum { AT };
@@ -24,6 +24,21 @@ static enum status tile_of(const struct call *call, struct tensor *tile)
     while (tile->rank < x->rank)
         *tile = tensor_with_axis(tile, 0);
     return STATUS_OK;
+}
+
+static enum status validate_tile(struct ctx *ctx, const struct call *call)
+{
+    enum dtype dtype = call->in[X].dtype;
+    struct loss loss;
+
+    TRY(conversion_find_loss(ctx, call, TILE, (struct conversion){.dtype = dtype}, &loss));
+    if (!loss.found)
+        return STATUS_OK;
+    return FAIL(
+        STATUS_INVALID_ARGUMENT,
+        "the body%s is %s, which the stored %s cannot hold; nothing was written. Use astype "
+        "to round and saturate the body, or to widen the stored tensor",
+        loss.place, loss.value, dtype_names[dtype]);
 }
 
 /* Copies a tensor into the part of the result that starts at `corner`. */
@@ -96,6 +111,7 @@ const struct op op_write_tile = {
                        .max = MAX_ELEMENTS, .no_default = true}},
     .outputs = {{.name = "result"}},
     .plan = plan_write,
+    .validate = validate_tile,
     .run = run_write,
     .keeps_types = true,
     .may_overwrite = true,
@@ -129,6 +145,7 @@ const struct op op_append_rows = {
     .inputs = {[X] = {.name = "x"}, [TILE] = {.name = "rows"}},
     .outputs = {{.name = "result"}},
     .plan = plan_append,
+    .validate = validate_tile,
     .run = run_append,
     .keeps_types = true,
     .may_overwrite = true,

@@ -32,12 +32,13 @@ static enum status run_lu(struct ctx *ctx, struct call *call)
     struct tensor perm = stack_of_output(&call->out[PERM], 1);
     struct tensor l = stack_of_output(&call->out[L], 2), u = stack_of_output(&call->out[U], 2);
     struct tensor factors, ones = tensor_diagonal(&l);
+    bool extreme;
 
     if (tensor_count(a) == 0)
         return array_cells(ctx, CELLS_COUNT_UP, &perm);
     TRY(require_finite(ctx, a, PART_ALL, "a"));
-    TRY(stack_clone(ctx, &factors, a));
-    TRY(factor_lu(ctx, &factors, &perm, a));
+    TRY(ctx_matrices(ctx, &factors, a->dtype, tensor_batch(a), tensor_rows(a), tensor_columns(a)));
+    TRY(factor_lu(ctx, &factors, &perm, a, &extreme));
     TRY(stack_triangle(ctx, &u, &factors, true));
     TRY(stack_triangle(ctx, &l, &factors, false));
     return array_fill(ctx, &ones, (struct scalar){1, 0});
