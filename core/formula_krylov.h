@@ -97,6 +97,16 @@ FORMULA void krylov_step(const struct krylov *krylov, int64_t index)
         system->limit = krylov->rtol * system->scale;
         krylov_judge(system, system->norm);
         break;
+    case KRYLOV_REFINE:
+        /* It goes on if the weights show an error that the plain norm hid, while that helps. */
+        system->active = system->residual <= system->limit &&
+                         system->norm > fmax(system->limit, 2 * system->unweighted) &&
+                         (system->weighted == 0 || system->norm < system->weighted / 2);
+        system->weighted = system->norm;
+        system->carried = scalar_of(0, 0);
+        if (system->active)
+            krylov_judge(system, system->norm);
+        break;
     case CG_DIRECTION:
         if (system->active) {
             factor = scalar_divide_or_zero(system->dot, system->carried);

@@ -67,10 +67,28 @@ struct share {
     int64_t first, step;
 };
 
+/* What the tap (i, j, k) adds to a window. A mean's real terms carry their shrunk selves beside
+ * them. */
+FORMULA struct scalar slide_term(const struct slide *slide, const struct reach *reach, int64_t i,
+                                 int64_t j, int64_t k)
+{
+    const struct conv_axis *axis = slide->axis;
+    const struct taps *taps = reach->taps;
+    int64_t z = reach->plane * axis[0].input + taps[0].corner + i * axis[0].dilation;
+    int64_t y = z * axis[1].input + taps[1].corner + j * axis[1].dilation;
+    struct scalar value =
+        element_load(&slide->x, y * axis[2].input + taps[2].corner + k * axis[2].dilation);
+
+    if (slide->kind != SLIDE_WEIGHTED)
+        return scalar_of(value.re, value.re * SUM_SHRINK);
+    return scalar_multiply(
+        value,
+        element_load(&slide->w, slide_tap(slide, (i * axis[1].kernel + j) * axis[2].kernel + k)));
+}
+
 FORMULA struct scalar slide_share(const struct slide *slide, const struct reach *reach,
                                   struct share lines, struct share along)
 {
-    const struct conv_axis *axis = slide->axis;
     const struct taps *taps = reach->taps;
     struct scalar result = {slide->kind == SLIDE_MAX ? -INFINITY : 0, 0};
     int64_t height = taps[1].end - taps[1].first;
@@ -78,20 +96,9 @@ FORMULA struct scalar slide_share(const struct slide *slide, const struct reach 
     for (int64_t line = lines.first; line < reach->lines; line += lines.step) {
         int64_t layer = line < height ? 0 : line / height;
         int64_t i = taps[0].first + layer, j = taps[1].first + line - layer * height;
-        int64_t z = reach->plane * axis[0].input + taps[0].corner + i * axis[0].dilation;
-        int64_t y = z * axis[1].input + taps[1].corner + j * axis[1].dilation;
 
-        for (int64_t k = taps[2].first + along.first; k < taps[2].end; k += along.step) {
-            struct scalar value =
-                element_load(&slide->x, y * axis[2].input + taps[2].corner + k * axis[2].dilation);
-
-            if (slide->kind == SLIDE_WEIGHTED)
-                value = scalar_multiply(
-                    value,
-                    element_load(&slide->w,
-                                 slide_tap(slide, (i * axis[1].kernel + j) * axis[2].kernel + k)));
-            result = slide_merge(slide->kind, result, value);
-        }
+        for (int64_t k = taps[2].first + along.first; k < taps[2].end; k += along.step)
+            result = slide_merge(slide->kind, result, slide_term(slide, reach, i, j, k));
     }
     return result;
 }
@@ -100,8 +107,13 @@ FORMULA void slide_finish(const struct slide *slide, const struct reach *reach, 
                           struct scalar all)
 {
     if (slide->kind == SLIDE_MEAN || slide->kind == SLIDE_PADDED_MEAN)
-        all.re /= reach->count;
+        all.re = sum_over(all.re, all.im, reach->count);
     element_store(&slide->y, at, all);
+}
+
+FORMULA bool slide_is_wanted(const struct slide *slide, int64_t at)
+{
+    return slide->pass == PASS_WRITE || !scalar_is_finite(element_load(&slide->y, at));
 }
 
 FORMULA void slide_write(const struct slide *slide, int64_t at)
@@ -110,4 +122,38 @@ FORMULA void slide_write(const struct slide *slide, int64_t at)
     struct share whole = {0, 1};
 
     slide_finish(slide, &reach, at, slide_share(slide, &reach, whole, whole));
+}
+
+/* Tap `number` of a sequence that starts in the middle and spreads evenly, by an irrational step.
+ */
+FORMULA int64_t sampled_tap(const struct taps *taps, int number, double step)
+{
+    double place = 0.5 + number * step;
+
+    return taps->first + (int64_t)((place - floor(place)) * (double)(taps->end - taps->first));
+}
+
+/* An output that is small only because its terms cancel would be no better if summed directly. */
+FORMULA bool terms_reach(const struct slide *slide, int64_t at, double least)
+{
+    struct reach reach = slide_reach(slide, at);
+    const struct taps *taps = reach.taps;
+    double sum = 0;
+
+    for (int i = 0; i < 64 && i < reach.count && sum < least; i++)
+        sum += scalar_size(slide_term(slide, &reach, sampled_tap(&taps[0], i, 0.7320508),
+                                      sampled_tap(&taps[1], i, 0.4142136),
+                                      sampled_tap(&taps[2], i, 0.6180340)));
+    return sum >= least;
+}
+
+FORMULA void slide_mark(const struct slide *slide, int64_t at, double least)
+{
+    if (scalar_size(element_load(&slide->y, at)) < least && !terms_reach(slide, at, least))
+        element_store(&slide->y, at, scalar_of(NAN, 0));
+}
+
+static inline int64_t slide_plane_outputs(const struct slide *slide)
+{
+    return slide->axis[0].output * slide->axis[1].output * slide->axis[2].output;
 }

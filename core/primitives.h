@@ -99,6 +99,14 @@ enum slide_kind {
     SLIDE_WEIGHTED     /* cross-correlation with w */
 };
 
+/* The last two mend a SLIDE_WEIGHTED result that a transform has put in y. */
+enum slide_pass {
+    PASS_WRITE,
+    PASS_MARK,  /* NaN for each output that, like a sample of its terms, is below its plane's floor
+                 */
+    PASS_REPAIR /* writes only the outputs that are not finite */
+};
+
 /*
  * A window slid over each of the packed, row-major planes of x, giving those of y. It passes over
  * what lies outside the plane. Only the `count` outputs from `first` on are written.
@@ -109,6 +117,8 @@ struct slide {
     struct conv_axis axis[CONV_AXES];
     int64_t first, count;
     bool flips; /* w is read from its end */
+    enum slide_pass pass;
+    const double *floors; /* for PASS_MARK */
 };
 
 enum map_function {
@@ -231,17 +241,20 @@ struct spmm {
 
 /* The scalars of one system in an iterative solver. Zeroed at first. */
 struct krylov_system {
-    alignas(DTYPE_MAX_SIZE) struct scalar dot; /* these three are given to a stage */
+    alignas(DTYPE_MAX_SIZE) struct scalar dot; /* these four are given to a stage */
     double norm, scale;                        /* of a vector, and of b */
+    double unweighted;                         /* the residual's norm, where `norm` is weighted */
     struct scalar factor;                      /* which gives this */
     struct scalar carried;         /* cg's rᴴz, or the last of gmres's right-hand sides */
     double limit, residual, start; /* the last is the residual at the start of a cycle */
+    double weighted;               /* the weighted residual at the last KRYLOV_REFINE */
     int64_t iterations, columns;
     bool active;
 };
 
 enum krylov_stage {
     KRYLOV_BEGIN,  /* given ‖r‖ and ‖b‖ */
+    KRYLOV_REFINE, /* given both norms of r, whether to go on in the weighted one */
     CG_DIRECTION,  /* given ‖r‖ and rᴴz, the weight of the old direction */
     CG_LENGTH,     /* given pᴴap, how far to go */
     GMRES_RESTART, /* given ‖r‖, what normalises r */

@@ -114,7 +114,10 @@ enum status cpu_slide(struct ctx *ctx, const struct slide *slide)
 {
     (void)ctx;
     for (int64_t at = slide->first; at < slide->first + slide->count; at++)
-        slide_write(slide, at);
+        if (slide->pass == PASS_MARK)
+            slide_mark(slide, at, slide->floors[at / slide_plane_outputs(slide)]);
+        else if (slide_is_wanted(slide, at))
+            slide_write(slide, at);
     return STATUS_OK;
 }
 

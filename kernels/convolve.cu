@@ -172,8 +172,8 @@ __global__ void __launch_bounds__(BLOCK, sizeof(T) == 8 ? 2 : 4)
 
 bool kernel_takes_tiles(const slide *s)
 {
-    return s->kind == SLIDE_WEIGHTED && !dtype_is_complex(s->y.dtype) && s->axis[0].kernel == 1 &&
-           s->axis[1].output >= ROWS && s->axis[2].output >= WARP / 2 &&
+    return s->kind == SLIDE_WEIGHTED && s->pass == PASS_WRITE && !dtype_is_complex(s->y.dtype) &&
+           s->axis[0].kernel == 1 && s->axis[1].output >= ROWS && s->axis[2].output >= WARP / 2 &&
            shared_bytes(s) <= MOST_SHARED_BYTES &&
            tensor_count(&s->y) / (ROWS * WARP / 2) <= INT32_MAX;
 }

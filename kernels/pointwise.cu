@@ -20,28 +20,55 @@ __global__ void slide_windows(const __grid_constant__ slide s)
         slide_write(&s, s.first + i);
 }
 
-/* A block takes one output, so that no thread is left alone with a vast window. */
-__global__ void slide_large_windows(const __grid_constant__ slide s)
+/* The whole block takes one output, so that no thread is left alone with a vast window. */
+__device__ void write_together(const slide &s, int64_t at)
 {
     __shared__ scalar results[BLOCK];
-    int own = static_cast<int>(threadIdx.x);
+    reach window = slide_reach(&s, at);
+    int own = static_cast<int>(threadIdx.x), along = 1;
 
-    for (int64_t at = s.first + blockIdx.x; at < s.first + s.count; at += gridDim.x) {
-        reach window = slide_reach(&s, at);
-        int along = 1;
+    while (along < BLOCK && along < window.taps[2].end - window.taps[2].first)
+        along *= 2;
+    results[own] = slide_share(&s, &window, {own / along, BLOCK / along}, {own % along, along});
+    for (int half = BLOCK / 2; half > 0; half /= 2) {
+        __syncthreads();
+        if (own < half)
+            results[own] = slide_merge(s.kind, results[own], results[own + half]);
+    }
+    if (own == 0)
+        slide_finish(&s, &window, at, results[0]);
+    __syncthreads();
+}
 
-        while (along < BLOCK && along < window.taps[2].end - window.taps[2].first)
-            along *= 2;
-        results[own] = slide_share(&s, &window, {own / along, BLOCK / along}, {own % along, along});
-        for (int half = BLOCK / 2; half > 0; half /= 2) {
-            __syncthreads();
-            if (own < half)
-                results[own] = slide_merge(s.kind, results[own], results[own + half]);
-        }
-        if (own == 0)
-            slide_finish(&s, &window, at, results[0]);
+__global__ void slide_large_windows(const __grid_constant__ slide s)
+{
+    for (int64_t at = s.first + blockIdx.x; at < s.first + s.count; at += gridDim.x)
+        write_together(s, at);
+}
+
+/* Outputs to repair come in runs, so neighbours go to different blocks. Each thread looks at one.
+ */
+__global__ void repair_windows(const __grid_constant__ slide s)
+{
+    __shared__ bool wanted[BLOCK];
+
+    for (int64_t first = blockIdx.x; first < s.count; first += item_stride()) {
+        int64_t own = first + int64_t{threadIdx.x} * gridDim.x;
+
+        wanted[threadIdx.x] = own < s.count && slide_is_wanted(&s, s.first + own);
+        if (!__syncthreads_or(wanted[threadIdx.x]))
+            continue;
+        for (int64_t i = 0; i < BLOCK; i++)
+            if (wanted[i])
+                write_together(s, s.first + first + i * gridDim.x);
         __syncthreads();
     }
+}
+
+__global__ void mark_windows(const __grid_constant__ slide s, int64_t plane_outputs)
+{
+    for (int64_t at = s.first + first_item(); at < s.first + s.count; at += item_stride())
+        slide_mark(&s, at, s.floors[at < plane_outputs ? 0 : at / plane_outputs]);
 }
 
 __global__ void step_systems(const __grid_constant__ krylov k)
@@ -61,6 +88,10 @@ cudaError_t kernel_slide(const launch *where, const slide *s)
 {
     int64_t taps = 1;
 
+    if (s->pass == PASS_MARK)
+        return launch_over(where, s->count, mark_windows, *s, slide_plane_outputs(s));
+    if (s->pass == PASS_REPAIR)
+        return launch_over(where, s->count * BLOCK, repair_windows, *s);
     for (const conv_axis &axis : s->axis)
         taps *= min_i64(axis.kernel, axis.input);
     if (taps >= 8 * BLOCK)

@@ -1,7 +1,8 @@
 /* convolve: signals and images, as scipy.signal.convolve. Each mode is a part of the full result.
  */
 #include "core/util.h"
-#include "ops/matrices.h"
+#include "ops/arrays.h"
+#include "ops/fourier.h"
 #include "ops/window.h"
 
 #include <math.h>
@@ -16,6 +17,9 @@ static const char *const methods[] = {"auto", "direct", "fft", NULL};
 
 /* Below this many products, a transform's set-up costs more than it can save. */
 #define LEAST_FOR_FFT 0x1p24
+
+/* If a transform spoils more than one output in this many, all are summed directly. */
+enum { MOST_REPAIRED = 4 };
 
 /* As a correlation with the kernel reversed, so `before` is what the full result has of padding. */
 static enum status lay_out(const struct call *call, struct conv_axis axes[CONV_AXES])
@@ -96,86 +100,35 @@ static enum status plan_convolve(struct call *call)
     return STATUS_OK;
 }
 
-static struct tensor reversed(const struct tensor *w)
+static enum status require_direct_work(const struct call *call, double work, enum status transform)
 {
-    struct tensor view = *w;
-
-    for (int axis = 0; axis < w->rank; axis++)
-        view = tensor_reversed(&view, axis);
-    return view;
+    if (work <= call->work + call->spare_work)
+        return STATUS_OK;
+    TRY(transform);
+    return FAIL(
+        STATUS_TOO_LARGE,
+        "a transform would spoil some outputs, because of a NaN, an infinity or elements of "
+        "very unequal size; summing them directly needs about %.3g arithmetic operations, "
+        "which is past --max-work, and the method fft accepts the loss",
+        work);
 }
 
-/* A box in each of the planes [batch, ·, ·, ·], seen in the shape of `like`. */
-static struct tensor box_in(const struct tensor *planes, const int64_t corner[CONV_AXES],
-                            const struct tensor *like, int axes)
+/* Gives the number of outputs that remain to be summed directly. */
+static enum status try_fft(struct ctx *ctx, const struct call *call, const struct slide *slide,
+                           int64_t *remaining)
 {
-    struct tensor view = *like;
-    int64_t offset = 0, stride = planes->stride[0];
+    int64_t total = tensor_count(&slide->y);
+    double each = direct_work(call, slide->axis) / (double)total;
+    struct cleanup before = ctx->scratch;
+    enum status status =
+        fourier_convolve_checked(ctx, slide, call->work / MOST_REPAIRED / each, remaining);
 
-    view.dtype = planes->dtype;
-    for (int axis = like->rank - 1, i = CONV_AXES - 1; axis >= 0; axis--, i--) {
-        bool in_plane = i >= CONV_AXES - axes;
-
-        view.stride[axis] = in_plane ? planes->stride[1 + i] : stride;
-        offset += in_plane ? corner[i] * view.stride[axis] : 0;
-        stride *= in_plane ? 1 : like->shape[axis];
-    }
-    view.data = tensor_at(planes, offset);
-    return view;
-}
-
-struct planes {
-    struct tensor signal, spectrum;
-};
-
-/* Zeroed planes, and the box in their corner where `t` goes. */
-static enum status make_planes(struct ctx *ctx, struct planes *planes, const struct call *call,
-                               const int64_t shape[1 + CONV_AXES], const struct tensor *t,
-                               struct tensor *box)
-{
-    enum dtype dtype = dtype_promote(call->dtype, DTYPE_COMPLEX64);
-    bool real = !dtype_is_complex(call->dtype) && ctx->backend->transforms_reals && shape[3] > 1;
-
-    TRY(ctx_tensor(ctx, &planes->signal, real ? dtype_real(dtype) : dtype, 1 + CONV_AXES, shape));
-    planes->spectrum = planes->signal;
-    if (real)
-        TRY(ctx_tensor(ctx, &planes->spectrum, dtype, 1 + CONV_AXES,
-                       (int64_t[]){shape[0], shape[1], shape[2], shape[3] / 2 + 1}));
-    *box = box_in(&planes->signal, (int64_t[CONV_AXES]){0}, t, call->in[W].rank);
-    return ctx_zero(ctx, &planes->signal);
-}
-
-/* The kernel is scaled to near 1 before it is divided by the size, and the result scaled back. */
-static enum status by_fft(struct ctx *ctx, const struct call *call,
-                          const struct conv_axis axes[CONV_AXES])
-{
-    bool flip = call->param[FLIP].integer;
-    struct tensor w = flip ? call->in[W] : reversed(&call->in[W]), box, scale, size;
-    int64_t shape[1 + CONV_AXES] = {1}, corner[CONV_AXES];
-    struct planes x, kernel;
-
-    /* The transform is circular, so what wraps round must miss the part that is wanted. */
-    for (int i = 0; i < CONV_AXES; i++) {
-        corner[i] = axes[i].kernel - 1 - axes[i].before;
-        shape[1 + i] = ctx->backend->fft_length(max_i64(
-            max_i64(axes[i].kernel, corner[i] + axes[i].output), axes[i].input + axes[i].before));
-    }
-    TRY(make_planes(ctx, &kernel, call, shape, &w, &box));
-    TRY(ctx_copy(ctx, &box, &w, !flip));
-    TRY(array_constant(ctx, &size, DTYPE_FLOAT64,
-                       (struct scalar){(double)tensor_count(&kernel.signal), 0}));
-    TRY(stack_normalize(ctx, &box, ALL_AXES, &scale));
-    TRY(array_map(ctx, MAP_DIVIDE, &box, &box, &size));
-    TRY(ctx->backend->fft(ctx, &kernel.signal, &kernel.spectrum, false));
-
-    shape[0] = batch_of(call);
-    TRY(make_planes(ctx, &x, call, shape, &call->in[X], &box));
-    TRY(ctx_copy(ctx, &box, &call->in[X], false));
-    TRY(ctx->backend->fft(ctx, &x.signal, &x.spectrum, false));
-    TRY(array_map(ctx, MAP_MULTIPLY, &x.spectrum, &x.spectrum, &kernel.spectrum));
-    TRY(ctx->backend->fft(ctx, &x.signal, &x.spectrum, true));
-    box = box_in(&x.signal, corner, &call->out[0], w.rank);
-    return array_map(ctx, MAP_DIVIDE, &call->out[0], &box, &scale);
+    if (!status_lacks_room(status))
+        TRY(status);
+    if (status != STATUS_OK || *remaining > total / MOST_REPAIRED)
+        *remaining = total;
+    TRY(require_direct_work(call, each * (double)*remaining, status));
+    return *remaining ? ctx_rewind(ctx, before) : STATUS_OK;
 }
 
 static enum status run_convolve(struct ctx *ctx, struct call *call)
@@ -183,39 +136,25 @@ static enum status run_convolve(struct ctx *ctx, struct call *call)
     bool flip = call->param[FLIP].integer;
     struct slide slide = {SLIDE_WEIGHTED, call->in[X], call->in[W], .y = call->out[0],
                           .flips = flip};
-    struct cleanup before = ctx->scratch;
+    int64_t total = tensor_count(&slide.y), remaining = total;
 
-    if (tensor_count(&slide.y) == 0)
+    call->notes->method = methods[call->param[METHOD].integer == FFT ? FFT : DIRECT];
+    if (total == 0)
         return STATUS_OK;
     TRY(lay_out(call, slide.axis));
-    if (tries_fft(call, slide.axis) &&
-        (call->param[METHOD].integer == FFT || !window_slides_fast(ctx, &slide))) {
-        enum status status = by_fft(ctx, call, slide.axis);
-        int64_t spoiled = 0;
-
-        if (call->param[METHOD].integer == FFT ||
-            (status != STATUS_OK && !status_lacks_room(status)))
-            return status;
-        /* A transform spreads a NaN, an infinity or an overflow over everything. */
-        if (status == STATUS_OK)
-            TRY(ctx->backend->find(ctx, &slide.y, PART_ALL, IS_NON_FINITE, &spoiled));
-        if (spoiled < 0)
-            return STATUS_OK;
-        if (direct_work(call, slide.axis) > call->work + call->spare_work)
-            return status != STATUS_OK
-                       ? status
-                       : FAIL(STATUS_TOO_LARGE,
-                              "a NaN, an infinity or an overflow spoils the transform, and the "
-                              "direct method needs "
-                              "about %.3g arithmetic operations, which is past --max-work",
-                              direct_work(call, slide.axis));
-        TRY(ctx_rewind(ctx, before));
-    }
     TRY(!flip && dtype_is_complex(call->dtype)
             ? ctx_clone(ctx, &slide.w, call->dtype, ORDER_C, true)
             : ctx_pack(ctx, &slide.w, call->dtype, ORDER_C));
+    if (call->param[METHOD].integer == FFT)
+        return fourier_convolve(ctx, &slide);
     TRY(ctx_pack(ctx, &slide.x, call->dtype, ORDER_C));
-    return window_slide(ctx, slide);
+    if (tries_fft(call, slide.axis) && !window_slides_fast(ctx, &slide))
+        TRY(try_fft(ctx, call, &slide, &remaining));
+    if (remaining < total) {
+        call->notes->method = methods[FFT];
+        slide.pass = PASS_REPAIR;
+    }
+    return remaining ? window_slide(ctx, slide, remaining) : STATUS_OK;
 }
 
 const struct op op_convolve = {
@@ -233,9 +172,10 @@ const struct op op_convolve = {
                       "overlap wholly",
                       .choices = modes},
             [FLIP] = {"flip", PARAM_BOOL, "False gives scipy.signal.correlate", .fallback = {1, 0}},
-            [METHOD] = {"method", PARAM_CHOICE,
-                        "auto takes the cheaper, and never spreads a NaN further than direct",
-                        .choices = methods},
+            [METHOD] =
+                {"method", PARAM_CHOICE,
+                 "auto takes the cheaper, but sums directly whatever a transform would spoil",
+                 .choices = methods},
         },
     .outputs = {{"result", .doc = "As many axes as x"}},
     .plan = plan_convolve,

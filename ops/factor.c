@@ -81,7 +81,6 @@ static enum status compute(struct ctx *ctx, const struct factor *factor, const s
         TRY(stack_copy_in(ctx, &factor->factors, a));
         TRY(factor_cholesky(ctx, factor, call)); /* whose pivots are square roots */
     } else {
-        TRY(require_triangle(ctx, call, structure_part(factor->structure)));
         TRY(stack_copy_in(ctx, &factor->factors, a));
         TRY(find_extreme_pivot(ctx, &factor->factors, &extreme));
     }
@@ -135,6 +134,9 @@ enum status factor_nonsingular(struct ctx *ctx, struct factor *factor, const str
     int64_t index;
 
     TRY(factor_input(ctx, factor, call, structure));
+    /* Either triangle gives the same determinant, but not the same solution. */
+    if (structure >= STRUCTURE_LOWER)
+        TRY(require_triangle(ctx, call, structure_part(structure)));
     TRY(factor_find_zero_pivot(ctx, factor, &index));
     if (index < 0)
         return STATUS_OK;

@@ -13,6 +13,14 @@ static enum status measure(struct ctx *ctx, const struct solver *solver, const s
     return array_fold(ctx, FOLD_NORM_2, &solver->norm, v, DOWN_COLUMNS);
 }
 
+static enum status measure_residual(struct ctx *ctx, const struct solver *solver)
+{
+    if (!solver->weights.data)
+        return measure(ctx, solver, &solver->r);
+    TRY(array_map(ctx, MAP_MULTIPLY, &solver->map.y, &solver->r, &solver->weights));
+    return measure(ctx, solver, &solver->map.y);
+}
+
 static enum status dot(struct ctx *ctx, const struct solver *solver, const struct tensor *u,
                        const struct tensor *v)
 {
@@ -33,7 +41,7 @@ enum status solver_find_residual(struct ctx *ctx, struct solver *solver)
     TRY(ctx_copy(ctx, &solver->map.x, &solver->x, false));
     TRY(linear_map_apply(ctx, &solver->map));
     TRY(array_map(ctx, MAP_SUBTRACT, &solver->r, &solver->b, &solver->map.y));
-    return measure(ctx, solver, &solver->r);
+    return measure_residual(ctx, solver);
 }
 
 enum status solver_look(struct ctx *ctx, struct solver *solver, struct cleanup before)
@@ -67,7 +75,7 @@ enum status iterate_cg(struct ctx *ctx, struct solver *solver)
         TRY(solver_advance(ctx, solver, CG_LENGTH));
         TRY(array_map(ctx, MAP_ADD_PRODUCT, &solver->x, &solver->factor, p));
         TRY(array_map(ctx, MAP_SUBTRACT_PRODUCT, r, &solver->factor, q));
-        TRY(measure(ctx, solver, r));
+        TRY(measure_residual(ctx, solver));
     }
 }
 
@@ -108,11 +116,26 @@ static enum status orthogonalize(struct ctx *ctx, const struct solver *solver,
     return array_map(ctx, MAP_ADD, &first, &first, &second);
 }
 
-/* Preconditioned on the right, so that the recurrence follows the true residual. */
+/* Turns a combination of basis vectors into a change of x, in `map.x`. */
+static enum status to_correction(struct ctx *ctx, const struct solver *solver,
+                                 const struct tensor *v)
+{
+    const struct tensor *x = &solver->map.x;
+
+    if (!solver->weights.data)
+        return precondition(ctx, solver, x, v);
+    TRY(array_map(ctx, MAP_DIVIDE, x, v, &solver->weights));
+    return solver->diagonal.data ? precondition(ctx, solver, x, x) : STATUS_OK;
+}
+
+/*
+ * Preconditioned on the right, so that the recurrence follows the true residual. With weights, the
+ * basis is one of weighted residuals, and so it is their norm that each cycle minimises.
+ */
 static enum status run_cycle(struct ctx *ctx, struct solver *solver, const struct tensor *basis,
                              const struct tensor *again)
 {
-    const struct tensor *next = &solver->r;
+    const struct tensor *next = solver->weights.data ? &solver->map.y : &solver->r;
     struct cleanup before = ctx->scratch;
     int64_t length = 0;
 
@@ -120,10 +143,12 @@ static enum status run_cycle(struct ctx *ctx, struct solver *solver, const struc
         struct tensor v = basis_vector(solver, basis, length++);
 
         TRY(array_map(ctx, MAP_MULTIPLY, &v, next, &solver->factor));
-        TRY(precondition(ctx, solver, &solver->map.x, &v));
+        TRY(to_correction(ctx, solver, &v));
         TRY(linear_map_apply(ctx, &solver->map));
-        TRY(orthogonalize(ctx, solver, basis, again, length));
         next = &solver->map.y;
+        if (solver->weights.data)
+            TRY(array_map(ctx, MAP_MULTIPLY, next, next, &solver->weights));
+        TRY(orthogonalize(ctx, solver, basis, again, length));
         TRY(measure(ctx, solver, next));
         TRY(solver_advance(ctx, solver, GMRES_EXTEND));
         if (++solver->steps % LOOK_EVERY == 0)
@@ -131,11 +156,11 @@ static enum status run_cycle(struct ctx *ctx, struct solver *solver, const struc
     }
 
     struct tensor known = tensor_narrowed(basis, 2, 0, length), step = by_system(&solver->r);
-    struct tensor weights = tensor_narrowed(&solver->krylov.coefficients, 1, 0, length);
+    struct tensor shares = tensor_narrowed(&solver->krylov.coefficients, 1, 0, length);
 
     TRY(solver_advance(ctx, solver, GMRES_SOLVE));
-    TRY(product(ctx, &step, &known, false, &weights));
-    TRY(precondition(ctx, solver, &solver->map.x, &solver->r));
+    TRY(product(ctx, &step, &known, false, &shares));
+    TRY(to_correction(ctx, solver, &solver->r));
     return array_map(ctx, MAP_ADD, &solver->x, &solver->x, &solver->map.x);
 }
 

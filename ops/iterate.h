@@ -13,6 +13,7 @@ struct solver {
     struct krylov krylov;
     struct krylov_system *fetched;
     struct tensor b, x, r, diagonal; /* the last has no data without a preconditioner */
+    struct tensor weights; /* of the residual's elements in its norm; no data while all are 1 */
     struct linear_map map;
     struct tensor dot, norm, factor;
     int64_t steps, most_steps;
@@ -21,12 +22,13 @@ struct solver {
 
 enum status solver_advance(struct ctx *ctx, struct solver *solver, enum krylov_stage stage);
 
-/* r = b - a·x, and its norm. */
+/* r = b - a·x, and its norm. With weights, the weighted r is left in `map.y`. */
 enum status solver_find_residual(struct ctx *ctx, struct solver *solver);
 
 /* Fetches the systems' scalars, and ends the scratch taken since `before`. */
 enum status solver_look(struct ctx *ctx, struct solver *solver, struct cleanup before);
 
-/* Both start after KRYLOV_BEGIN, and go on until no system is active or the steps run out. */
+/* Both start after KRYLOV_BEGIN or KRYLOV_REFINE, and go on until no system is active or the steps
+ * run out. */
 enum status iterate_cg(struct ctx *ctx, struct solver *solver);
 enum status iterate_gmres(struct ctx *ctx, struct solver *solver);

@@ -124,6 +124,84 @@ static enum status begin(struct ctx *ctx, const struct call *call, struct solver
     return solver_advance(ctx, solver, KRYLOV_BEGIN);
 }
 
+static enum status iterate(struct ctx *ctx, const struct call *call, struct solver *solver)
+{
+    return call->op->variant == CG ? iterate_cg(ctx, solver) : iterate_gmres(ctx, solver);
+}
+
+/* The largest magnitude in each row of a, as float64 [batch, n, 1]. */
+static enum status find_row_sizes(struct ctx *ctx, const struct linear_map *map,
+                                  struct tensor *sizes)
+{
+    struct cells cells = {CELLS_SPARSE_ROW_SIZES, .sparse = map->spmm.a, .count = map->x.shape[1]};
+
+    if (!map->a.sparse)
+        return array_folded(ctx, FOLD_MAX_ABS, sizes, DTYPE_FLOAT64, &map->a, axis_bit(2));
+    TRY(ctx_matrices(ctx, &cells.out, DTYPE_FLOAT64, 1, cells.count, 1));
+    *sizes = cells.out;
+    return ctx->backend->cells(ctx, &cells);
+}
+
+/*
+ * A few huge rows, such as a penalty support's, make ‖r‖/‖b‖ small however wrong the others are.
+ * With d the rows' sizes, the weights max(1, ‖b‖/(d·‖b/d‖)) give one norm of r that, over ‖b‖, is
+ * at least both ‖r‖/‖b‖ and ‖r/d‖/‖b/d‖.
+ */
+static enum status find_weights(struct ctx *ctx, struct solver *solver)
+{
+    const struct tensor *b = &solver->b, *weights = &solver->weights;
+    struct tensor norm_of_b = FIELD(solver, DTYPE_FLOAT64, scale), sizes, ratio, one;
+
+    TRY(find_row_sizes(ctx, &solver->map, &sizes));
+    TRY(ctx_matrices(ctx, &solver->weights, DTYPE_FLOAT64, b->shape[0], b->shape[1], b->shape[2]));
+    TRY(array_map(ctx, MAP_ABS, weights, b, NULL));
+    TRY(array_map(ctx, MAP_DIVIDE_UNLESS_ZERO, weights, weights, &sizes));
+    TRY(array_folded(ctx, FOLD_NORM_2, &ratio, DTYPE_FLOAT64, weights, DOWN_COLUMNS));
+    TRY(array_map(ctx, MAP_DIVIDE_UNLESS_ZERO, &ratio, &norm_of_b, &ratio));
+    TRY(array_map(ctx, MAP_DIVIDE_UNLESS_ZERO, weights, &ratio, &sizes));
+    TRY(array_constant(ctx, &one, DTYPE_FLOAT64, (struct scalar){1, 0}));
+    return array_map(ctx, MAP_MAXIMUM, weights, weights, &one);
+}
+
+/* Goes on until the weighted residual has converged too, and leaves both true norms fetched. */
+static enum status refine(struct ctx *ctx, const struct call *call, struct solver *solver)
+{
+    struct tensor unweighted = FIELD(solver, DTYPE_FLOAT64, unweighted);
+
+    TRY(find_weights(ctx, solver));
+    for (struct cleanup before = ctx->scratch;;) {
+        TRY(solver_find_residual(ctx, solver));
+        TRY(array_fold(ctx, FOLD_NORM_2, &unweighted, &solver->r, DOWN_COLUMNS));
+        TRY(solver_advance(ctx, solver, KRYLOV_REFINE));
+        TRY(solver_look(ctx, solver, before));
+        /* Steps that were taken after every system had finished do not count. */
+        solver->steps = 0;
+        for (int64_t i = 0; i < solver->krylov.count; i++)
+            if (solver->fetched[i].active)
+                solver->steps = max_i64(solver->steps, solver->fetched[i].iterations);
+        if (!solver->any_active || solver->steps >= solver->most_steps)
+            return STATUS_OK;
+        TRY(iterate(ctx, call, solver));
+    }
+}
+
+/* The true residual that decides: the weighted one only where it shows more than the plain one. */
+static bool weights_decide(const struct krylov_system *system)
+{
+    return !(system->norm <= 2 * fmax(system->limit, system->unweighted)) &&
+           isfinite(system->unweighted);
+}
+
+static double true_residual(const struct krylov_system *system)
+{
+    return weights_decide(system) ? system->norm : system->unweighted;
+}
+
+static const char *residual_name(const struct krylov_system *system)
+{
+    return weights_decide(system) ? "residual, with the rows of a scaled alike," : "residual";
+}
+
 static const char *advice(const struct call *call, const struct krylov_system *failed)
 {
     if (failed->residual <= failed->limit)
@@ -134,37 +212,38 @@ static const char *advice(const struct call *call, const struct krylov_system *f
                : "raise restart or max_iterations";
 }
 
-/* By the recurrence's residuals, and the true ones in `norm`. */
+/* By the recurrence's residuals and the true ones. */
 static enum status judge(const struct call *call, const struct solver *solver)
 {
-    const struct krylov_system *failed = NULL;
-    double worst = 0;
+    const struct krylov_system *failed = NULL, *worst = NULL;
     char detail[sizeof error_last()->detail];
 
     for (int64_t i = solver->krylov.count - 1; i >= 0; i--) {
         const struct krylov_system *system = &solver->fetched[i];
+        double residual = true_residual(system);
 
         /* A result that is no better than zero is none, whatever the recurrence says. */
         if (!(system->residual <= system->limit) ||
-            !(system->norm <= fmax(system->limit, system->scale)))
+            !(residual <= fmax(system->limit, system->scale)))
             failed = system;
-        else if (system->norm > system->limit)
-            worst = fmax(worst, system->norm / system->scale);
+        else if (residual > system->limit &&
+                 (!worst || residual / system->scale > true_residual(worst) / worst->scale))
+            worst = system;
     }
-    if (worst > 0)
+    if (worst)
         notes_warn(call->notes, "inaccurate",
-                   "the recurrence reached rtol %.3g, but rounding leaves a true residual of %.3g",
-                   solver->krylov.rtol, worst);
+                   "the recurrence reached rtol %.3g, but rounding leaves the true %s at %.3g",
+                   solver->krylov.rtol, residual_name(worst), true_residual(worst) / worst->scale);
     if (!failed)
         return STATUS_OK;
 
     int64_t index = failed - solver->fetched, columns = solver->b.shape[2];
 
     snprintf(detail, sizeof detail,
-             "for column %" PRId64 "%s, the residual is %.3g after %" PRId64
+             "for column %" PRId64 "%s, the %s is %.3g after %" PRId64
              " iterations, and rtol is %.3g; %s",
-             index % columns, batch_text(&call->in[A], index / columns).text,
-             failed->norm / failed->scale, failed->iterations, solver->krylov.rtol,
+             index % columns, batch_text(&call->in[A], index / columns).text, residual_name(failed),
+             true_residual(failed) / failed->scale, failed->iterations, solver->krylov.rtol,
              advice(call, failed));
     if (call->param[CHECK].integer)
         return FAIL(STATUS_NO_CONVERGENCE, "%s", detail);
@@ -190,31 +269,32 @@ static enum status run_krylov(struct ctx *ctx, struct call *call)
     }
     TRY(allocate(ctx, call, &solver));
     TRY(begin(ctx, call, &solver, &scales));
-    TRY(call->op->variant == CG ? iterate_cg(ctx, &solver) : iterate_gmres(ctx, &solver));
-    TRY(solver_find_residual(ctx, &solver));
-    TRY(solver_look(ctx, &solver, ctx->scratch));
+    TRY(iterate(ctx, call, &solver));
+    TRY(refine(ctx, call, &solver));
     TRY(judge(call, &solver));
 
     struct tensor x = sides_view(call, &solver.x), sizes = FIELD(&solver, DTYPE_FLOAT64, scale);
     struct tensor iterations = FIELD(&solver, DTYPE_INT64, iterations);
+    struct tensor residual = FIELD(&solver, DTYPE_FLOAT64, unweighted);
 
     TRY(array_map(ctx, MAP_DIVIDE, &solver.x, &solver.x, &scales));
     TRY(ctx_copy(ctx, &call->out[RESULT], &x, false));
-    TRY(array_map(ctx, MAP_DIVIDE_UNLESS_ZERO, &solver.norm, &solver.norm, &sizes));
-    TRY(sides_report(ctx, call, &call->out[RESIDUAL], &solver.norm));
+    TRY(array_map(ctx, MAP_DIVIDE_UNLESS_ZERO, &residual, &residual, &sizes));
+    TRY(sides_report(ctx, call, &call->out[RESIDUAL], &residual));
     return sides_report(ctx, call, &call->out[ITERATIONS], &iterations);
 }
 
-#define KRYLOV_PARAMS                                                                              \
-    [RTOL] = {"rtol", PARAM_REAL,                                                                  \
-              "Stop at this ‖b - a·x‖/‖b‖; by default 1e-8, or 1e-5 in single precision",          \
-              .max = INT32_MAX, .no_default = true},                                               \
-    [MAX_ITERATIONS] = {"max_iterations", PARAM_INTEGER,                                           \
-                        "The most products with a; by default 10·n", .max = INT64_MAX,             \
-                        .no_default = true},                                                       \
-    [PRECONDITIONER] = {"preconditioner", PARAM_CHOICE, "jacobi divides by the diagonal of a",     \
-                        .choices = preconditioners},                                               \
-    [CHECK] = {"check", PARAM_BOOL, "If false, running out of iterations is only a warning",       \
+#define KRYLOV_PARAMS                                                                                   \
+    [RTOL] = {"rtol", PARAM_REAL,                                                                       \
+              "Stop at this ‖b - a·x‖/‖b‖, also with the rows scaled alike; by default 1e-8, " \
+              "or 1e-5 in single precision",                                                            \
+              .max = INT32_MAX, .no_default = true},                                                    \
+    [MAX_ITERATIONS] = {"max_iterations", PARAM_INTEGER,                                                \
+                        "The most products with a; by default 10·n", .max = INT64_MAX,                  \
+                        .no_default = true},                                                            \
+    [PRECONDITIONER] = {"preconditioner", PARAM_CHOICE, "jacobi divides by the diagonal of a",          \
+                        .choices = preconditioners},                                                    \
+    [CHECK] = {"check", PARAM_BOOL, "If false, running out of iterations is only a warning",            \
                .fallback = {1, 0}}
 
 #define KRYLOV_OPERATION                                                                           \

@@ -23,6 +23,7 @@ struct notes {
     bool has_rcond;
     double rcond;                  /* the least seen */
     bool factored, reused_factors; /* of a stored matrix */
+    const char *method;            /* how the last step that has a choice computed, or NULL */
     bool approximate;
     int step; /* the one that is running */
     int warning_count;

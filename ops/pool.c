@@ -37,7 +37,7 @@ static enum status run_pool(struct ctx *ctx, struct call *call)
 
     TRY(lay_out(call, &slide));
     TRY(ctx_pack(ctx, &slide.x, call->dtype, ORDER_C));
-    return window_slide(ctx, slide);
+    return window_slide(ctx, slide, tensor_count(&slide.y));
 }
 
 #define POOL(op_name, kind, about, result)                                                         \

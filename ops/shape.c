@@ -161,15 +161,17 @@ static enum status validate_concat(struct ctx *ctx, const struct call *call)
 
     for (int i = X; i <= Y; i++) {
         const char *name = call->op->inputs[i].name;
-        bool exact = !dtype_is_computing(dtype) || !call->untyped[i] || call->untyped[X + Y - i] ||
-                     !dtype_is_computing(call->in[X + Y - i].dtype);
-        struct loss loss = {0};
+        int other = X + Y - i;
+        /* Untyped numbers beside a floating type are meant to be rounded to it. */
+        bool may_round =
+            call->untyped[i] && !call->untyped[other] && dtype_is_computing(call->in[other].dtype);
+        struct loss loss;
 
         if (dtype_is_computing(dtype))
             TRY(conversion_require_finite(ctx, call, i, dtype));
-        /* Untyped numbers beside a floating type are meant to be rounded to it. */
-        if (exact && !dtype_is_computing(call->in[i].dtype))
-            TRY(conversion_find_loss(ctx, call, i, (struct conversion){dtype, true}, &loss));
+        if (may_round || dtype_is_computing(call->in[i].dtype))
+            continue;
+        TRY(conversion_find_loss(ctx, call, i, (struct conversion){dtype, true}, &loss));
         if (loss.found && !dtype_is_computing(dtype))
             return FAIL_AT(STATUS_INVALID_ARGUMENT, name,
                            "%s%s is %s, which the other input's %s cannot hold; astype gives that "

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 enum { A };
-enum { FULL_MATRICES, VECTORS, K, SEED };
+enum { FULL_MATRICES, VECTORS, K, SEED, RESIDUAL_RTOL };
 enum { U, S, VH };
 enum { RTOL };
 
@@ -55,6 +55,8 @@ static enum status run_svd(struct ctx *ctx, struct call *call)
     const struct tensor *a = &call->in[A];
     struct tensor s = stack_of_output(&call->out[S], 1);
     bool vectors = call->param[VECTORS].integer;
+    struct leading wanted = {call->param[K].integer, (uint64_t)call->param[SEED].integer,
+                             call->param[RESIDUAL_RTOL].scalar.re};
     struct svd svd;
 
     call->notes->approximate |= call->param[K].given;
@@ -64,8 +66,7 @@ static enum status run_svd(struct ctx *ctx, struct call *call)
         return STATUS_OK;
     }
     TRY(require_finite(ctx, a, PART_ALL, "a"));
-    TRY(call->param[K].given ? svd_leading(ctx, &svd, call, call->param[K].integer,
-                                           (uint64_t)call->param[SEED].integer)
+    TRY(call->param[K].given ? svd_leading(ctx, &svd, call, wanted)
                              : svd_compute(ctx, &svd, a, vectors_of(call)));
     for (int i = U; i <= VH && vectors; i += VH - U) {
         struct tensor out = stack_of_output(&call->out[i], 2);
@@ -83,9 +84,15 @@ const struct op op_svd = {
         {
             [FULL_MATRICES] = {"full_matrices", PARAM_BOOL, .doc = "Make u and vh square"},
             [VECTORS] = {"vectors", PARAM_BOOL, "False gives s alone", .fallback = {1, 0}},
-            [K] = {"k", PARAM_INTEGER, "Find only the k largest, by a randomised method",
-                   .max = MAX_ELEMENTS, .no_default = true},
-            [SEED] = {"seed", PARAM_INTEGER, "Of that method", .min = INT64_MIN, .max = INT64_MAX},
+            [K] = {"k", PARAM_INTEGER, "Find only the k largest, by iteration", .max = MAX_ELEMENTS,
+                   .no_default = true},
+            [SEED] = {"seed", PARAM_INTEGER, "Of its random start", .min = INT64_MIN,
+                      .max = INT64_MAX},
+            [RESIDUAL_RTOL] =
+                {"rtol", PARAM_REAL,
+                 "With k, stop at residuals of this times the largest value; by default "
+                 "as small as rounding allows",
+                 .max = 1, .no_default = true},
         },
     .outputs =
         {

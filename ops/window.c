@@ -113,12 +113,12 @@ bool window_slides_fast(const struct ctx *ctx, const struct slide *slide)
     return ctx->backend->slides_fast && ctx->backend->slides_fast(slide);
 }
 
-enum status window_slide(struct ctx *ctx, struct slide slide)
+enum status window_slide(struct ctx *ctx, struct slide slide, int64_t outputs)
 {
     int64_t total = tensor_count(&slide.y);
     int64_t piece = (int64_t)fmax(1, PIECE_TAPS / (window_taps(slide.axis) + 1));
 
-    if (window_slides_fast(ctx, &slide))
+    if (outputs <= piece || window_slides_fast(ctx, &slide))
         piece = total;
     for (slide.first = 0; slide.first < total; slide.first += piece) {
         if (slide.first > 0)

@@ -37,8 +37,8 @@ enum status window_plan(struct call *call, int64_t channels,
 
 bool window_slides_fast(const struct ctx *ctx, const struct slide *slide);
 
-/* Writes all of y, in pieces between which the deadline is checked. */
-enum status window_slide(struct ctx *ctx, struct slide slide);
+/* Goes over all of y, of which it writes `outputs`, and checks the deadline between pieces. */
+enum status window_slide(struct ctx *ctx, struct slide slide, int64_t outputs);
 
 /* The most elements of x that one window reads. */
 double window_taps(const struct conv_axis axes[CONV_AXES]);

@@ -1,0 +1,266 @@
+#include "ops/fourier.h"
+
+#include "core/util.h"
+#include "ops/matrices.h"
+
+#include <math.h>
+
+/*
+ * A transform's errors are within a few epsilons of a plane's `level`. Outputs are spoiled below
+ * these parts of it, where they would keep under about 3 digits in single precision or 10 in
+ * double.
+ */
+#define SINGLE_FLOOR 0x1p-11
+#define DOUBLE_FLOOR 0x1p-18
+
+/* Below this level, the errors in double precision are far less than a half. */
+#define EXACT_LEVEL 0x1p48
+
+enum { ALL_BUT_BATCH = 1 << 1 | 1 << 2 | 1 << 3 };
+
+struct transform {
+    enum dtype precision; /* float32 or float64 */
+    bool whole;           /* the result is rounded to whole numbers */
+    double *levels;       /* on the host, one for each plane; NULL if they are not wanted */
+};
+
+struct planes {
+    struct tensor signal, spectrum;
+};
+
+static int64_t batch_of(const struct slide *slide)
+{
+    return shape_count(slide->x.rank - slide->w.rank, slide->x.shape);
+}
+
+static struct tensor reversed(const struct tensor *w)
+{
+    struct tensor view = *w;
+
+    for (int axis = 0; axis < w->rank; axis++)
+        view = tensor_reversed(&view, axis);
+    return view;
+}
+
+/* A box in each of the planes [batch, ·, ·, ·], seen in the shape of `like`. */
+static struct tensor box_in(const struct tensor *planes, const int64_t corner[CONV_AXES],
+                            const struct tensor *like, int axes)
+{
+    struct tensor view = *like;
+    int64_t offset = 0, stride = planes->stride[0];
+
+    view.dtype = planes->dtype;
+    for (int axis = like->rank - 1, i = CONV_AXES - 1; axis >= 0; axis--, i--) {
+        bool in_plane = i >= CONV_AXES - axes;
+
+        view.stride[axis] = in_plane ? planes->stride[1 + i] : stride;
+        offset += in_plane ? corner[i] * view.stride[axis] : 0;
+        stride *= in_plane ? 1 : like->shape[axis];
+    }
+    view.data = tensor_at(planes, offset);
+    return view;
+}
+
+/* Planes with `t` in their corner, which is `box`, and zeros elsewhere. */
+static enum status make_planes(struct ctx *ctx, struct planes *planes, enum dtype precision,
+                               const int64_t shape[1 + CONV_AXES], const struct tensor *t, int axes,
+                               struct tensor *box)
+{
+    enum dtype dtype = dtype_promote(precision, DTYPE_COMPLEX64);
+    bool real = !dtype_is_complex(t->dtype) && ctx->backend->transforms_reals && shape[3] > 1;
+
+    TRY(ctx_tensor(ctx, &planes->signal, real ? precision : dtype, 1 + CONV_AXES, shape));
+    planes->spectrum = planes->signal;
+    if (real)
+        TRY(ctx_tensor(ctx, &planes->spectrum, dtype, 1 + CONV_AXES,
+                       (int64_t[]){shape[0], shape[1], shape[2], shape[3] / 2 + 1}));
+    *box = box_in(&planes->signal, (int64_t[CONV_AXES]){0}, t, axes);
+    TRY(ctx_zero(ctx, &planes->signal));
+    return ctx_copy(ctx, box, t, false);
+}
+
+/*
+ * The forward transforms err by about ε·‖x‖·‖w‖/√size in each output, and the inverse one by up to
+ * ε times the largest. `sizes` has ‖x‖ and that largest for each plane, both for a scaled kernel
+ * whose norm is under 2. The last term stands for what underflows.
+ */
+static enum status find_levels(struct ctx *ctx, const struct transform *how,
+                               const struct tensor *sizes, const struct tensor *scale, double size)
+{
+    int64_t batch = sizes->shape[1];
+    void *host;
+
+    TRY(ctx_host_scratch(ctx, tensor_bytes(sizes) + tensor_bytes(scale), &host));
+
+    double *norms = host, *peaks = norms + batch, *factor = peaks + batch;
+
+    TRY(ctx->backend->download(ctx, factor, scale->data, tensor_bytes(scale)));
+    TRY(ctx_fetch(ctx, host, sizes));
+    for (int64_t i = 0; i < batch; i++) {
+        double underflow = norms[i] > 0 ? size * dtype_least_normal(how->precision) : 0;
+
+        how->levels[i] = (2 * norms[i] / sqrt(size) + peaks[i] + underflow) / *factor;
+    }
+    return STATUS_OK;
+}
+
+/* The kernel is scaled to near 1 before it is divided by the size, and the result scaled back. */
+static enum status transform(struct ctx *ctx, const struct slide *slide,
+                             const struct transform *how)
+{
+    struct tensor w = slide->flips ? slide->w : reversed(&slide->w), box, scale, divisor, sizes;
+    int64_t shape[1 + CONV_AXES] = {1}, corner[CONV_AXES];
+    struct planes x, kernel;
+
+    /* The transform is circular, so what wraps round must miss the part that is wanted. */
+    for (int i = 0; i < CONV_AXES; i++) {
+        const struct conv_axis *axis = &slide->axis[i];
+
+        corner[i] = axis->kernel - 1 - axis->before;
+        shape[1 + i] = ctx->backend->fft_length(
+            max_i64(max_i64(axis->kernel, corner[i] + axis->output), axis->input + axis->before));
+    }
+
+    double size = (double)shape[1] * (double)shape[2] * (double)shape[3];
+
+    TRY(array_constant(ctx, &divisor, DTYPE_FLOAT64, (struct scalar){size, 0}));
+    TRY(make_planes(ctx, &kernel, how->precision, shape, &w, w.rank, &box));
+    TRY(stack_normalize(ctx, &box, ALL_AXES, &scale));
+    TRY(array_map(ctx, MAP_DIVIDE, &box, &box, &divisor));
+    TRY(ctx->backend->fft(ctx, &kernel.signal, &kernel.spectrum, false));
+
+    shape[0] = batch_of(slide);
+    TRY(ctx_tensor(ctx, &sizes, DTYPE_FLOAT64, 2, (int64_t[]){2, shape[0]}));
+
+    struct tensor norms = tensor_picked(&sizes, 0, 0), peaks = tensor_picked(&sizes, 0, 1);
+
+    TRY(make_planes(ctx, &x, how->precision, shape, &slide->x, w.rank, &box));
+    if (how->levels)
+        TRY(array_fold(ctx, FOLD_NORM_2, &norms, &x.signal, ALL_BUT_BATCH));
+    TRY(ctx->backend->fft(ctx, &x.signal, &x.spectrum, false));
+    TRY(array_map(ctx, MAP_MULTIPLY, &x.spectrum, &x.spectrum, &kernel.spectrum));
+    TRY(ctx->backend->fft(ctx, &x.signal, &x.spectrum, true));
+    if (how->levels)
+        TRY(array_fold(ctx, FOLD_MAX_ABS, &peaks, &x.signal, ALL_BUT_BATCH));
+    box = box_in(&x.signal, corner, &slide->y, w.rank);
+    TRY(array_map(ctx, MAP_DIVIDE, how->whole ? &box : &slide->y, &box, &scale));
+    if (how->whole)
+        TRY(array_map(ctx, MAP_ROUND, &slide->y, &box, NULL));
+    return how->levels ? find_levels(ctx, how, &sizes, &scale, size) : STATUS_OK;
+}
+
+/* Whole numbers are transformed in double precision, so that rounding makes them exact. */
+static enum status choose(struct ctx *ctx, const struct slide *slide, struct transform *how)
+{
+    int64_t index;
+
+    TRY(ctx->backend->find(ctx, &slide->w, PART_ALL, IS_FRACTIONAL, &index));
+    if (index < 0)
+        TRY(ctx->backend->find(ctx, &slide->x, PART_ALL, IS_FRACTIONAL, &index));
+    *how = (struct transform){dtype_real(dtype_widened(slide->y.dtype)), .whole = index < 0};
+    if (how->whole)
+        how->precision = DTYPE_FLOAT64;
+    return STATUS_OK;
+}
+
+enum status fourier_convolve(struct ctx *ctx, const struct slide *slide)
+{
+    struct transform how;
+
+    TRY(choose(ctx, slide, &how));
+    return transform(ctx, slide, &how);
+}
+
+static double floor_for(const struct transform *how, enum dtype result, double level)
+{
+    bool is_double = dtype_real(result) == DTYPE_FLOAT64;
+
+    if (how->whole && level < EXACT_LEVEL)
+        return 0;
+    /* Whole numbers that the result can hold, but the transform cannot find, are all summed. */
+    if (!isfinite(level) || (how->whole && is_double && level < 0x1p55))
+        return INFINITY;
+    if (is_double)
+        return level * DOUBLE_FLOOR;
+    return level * SINGLE_FLOOR * dtype_epsilon(how->precision) / dtype_epsilon(DTYPE_FLOAT32);
+}
+
+static enum status count_spoiled(struct ctx *ctx, const struct tensor *y, int64_t *count)
+{
+    struct tensor flags, total;
+
+    TRY(ctx->backend->find(ctx, y, PART_ALL, IS_NON_FINITE, count));
+    if (*count < 0) {
+        *count = 0;
+        return STATUS_OK;
+    }
+    /* y - y is 0 exactly where y is finite. */
+    TRY(ctx_tensor(ctx, &flags, DTYPE_BOOL, y->rank, y->shape));
+    TRY(array_map(ctx, MAP_SUBTRACT, &flags, y, y));
+    TRY(array_folded(ctx, FOLD_NORM_0, &total, DTYPE_INT64, &flags, ALL_AXES));
+    return ctx_fetch(ctx, count, &total);
+}
+
+static enum status transform_and_mark(struct ctx *ctx, struct slide slide,
+                                      const struct transform *how, double *floors, int64_t *spoiled)
+{
+    int64_t batch = batch_of(&slide), bytes = batch * (int64_t)sizeof *floors;
+    void *device;
+
+    TRY(transform(ctx, &slide, how));
+    for (int64_t i = 0; i < batch; i++)
+        floors[i] = floor_for(how, slide.y.dtype, how->levels[i]);
+    TRY(ctx_scratch(ctx, bytes, &device));
+    TRY(ctx->backend->upload(ctx, device, floors, bytes));
+    slide.pass = PASS_MARK;
+    slide.floors = device;
+    slide.count = tensor_count(&slide.y);
+    TRY(ctx->backend->slide(ctx, &slide));
+    return count_spoiled(ctx, &slide.y, spoiled);
+}
+
+/* Convolving where x and w are not 0 counts each output's terms, and one that has none is 0. */
+static enum status restore_zeros(struct ctx *ctx, const struct slide *slide)
+{
+    struct transform how = {DTYPE_FLOAT64, .whole = true};
+    struct slide counts = *slide;
+    struct tensor one, zero;
+
+    TRY(ctx_clone(ctx, &counts.x, DTYPE_BOOL, ORDER_C, false));
+    TRY(ctx_clone(ctx, &counts.w, DTYPE_BOOL, ORDER_C, false));
+    TRY(ctx_tensor(ctx, &counts.y, DTYPE_BOOL, slide->y.rank, slide->y.shape));
+    TRY(transform(ctx, &counts, &how));
+    TRY(array_constant(ctx, &one, DTYPE_BOOL, (struct scalar){1, 0}));
+    TRY(array_constant(ctx, &zero, DTYPE_BOOL, (struct scalar){0, 0}));
+    TRY(array_map(ctx, MAP_SUBTRACT, &counts.y, &one, &counts.y));
+    return array_map(ctx, MAP_COPY_WHERE, &slide->y, &counts.y, &zero);
+}
+
+enum status fourier_convolve_checked(struct ctx *ctx, const struct slide *slide, double tolerable,
+                                     int64_t *spoiled)
+{
+    int64_t batch = batch_of(slide);
+    struct transform how;
+    void *host;
+
+    TRY(choose(ctx, slide, &how));
+    TRY(ctx_host_scratch(ctx, 2 * batch * (int64_t)sizeof(double), &host));
+    how.levels = host;
+
+    struct cleanup before = ctx->scratch;
+
+    TRY(transform_and_mark(ctx, *slide, &how, how.levels + batch, spoiled));
+    if ((double)*spoiled > tolerable && how.precision != DTYPE_FLOAT64) {
+        how.precision = DTYPE_FLOAT64;
+        TRY(ctx_rewind(ctx, before));
+        TRY(transform_and_mark(ctx, *slide, &how, how.levels + batch, spoiled));
+    }
+    if ((double)*spoiled <= tolerable)
+        return STATUS_OK;
+    for (int64_t i = 0; i < batch; i++)
+        if (!isfinite(how.levels[i])) /* 0 times an infinity is not 0 */
+            return STATUS_OK;
+    TRY(ctx_rewind(ctx, before));
+    TRY(restore_zeros(ctx, slide));
+    return count_spoiled(ctx, &slide->y, spoiled);
+}
