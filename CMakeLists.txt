@@ -108,10 +108,11 @@ if(LINALGD_TESTS)
   target_link_libraries(load PRIVATE Threads::Threads)
 
   add_executable(linalgd_faulty server/main.c tests/faults/allocations.c tests/faults/device.c
-                 tests/faults/header.c $<$<BOOL:${HAVE_CUDA}>:tests/faults/kernels.cu>)
+                 tests/faults/disk.c tests/faults/header.c
+                 $<$<BOOL:${HAVE_CUDA}>:tests/faults/kernels.cu>)
   target_link_libraries(linalgd_faulty PRIVATE server)
   foreach(name malloc calloc realloc posix_memalign open_memstream pool_take json_load_callback
-          engine_open request_begin request_end)
+          engine_open request_begin request_end mkdirat openat pwrite fsync renameat unlinkat)
     target_link_options(linalgd_faulty PRIVATE LINKER:--wrap=${name})
   endforeach()
 

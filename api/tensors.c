@@ -137,16 +137,17 @@ enum status handle_patch_tensor(struct request *request)
     return reply_with_output(request, 200);
 }
 
-static enum status delete_names(struct request *request, struct change *changes, int count)
+static enum status delete_name(struct request *request, struct change *change)
 {
+    /* The change is on the stack, so that deleting works however full the host budget is. */
     struct transaction transaction = {&request->api->engine->store, request->scope,
-                                      .changes = changes, .change_count = count};
+                                      .changes = change, .change_count = 1};
     enum status status = transaction_begin(&transaction, request->job->deadline);
 
     if (status == STATUS_OK)
         status = transaction_commit(&transaction, request->job->deadline);
     transaction_end(&transaction);
-    request->job->transaction.committed |= transaction.committed;
+    request->job->transaction.committed = transaction.committed;
     return status;
 }
 
@@ -157,7 +158,7 @@ enum status handle_delete_tensor(struct request *request)
 
     TRY(read_arguments(request, &arguments));
     snprintf(change.name, sizeof change.name, "%s", request->match.tensor);
-    TRY(delete_names(request, &change, 1));
+    TRY(delete_name(request, &change));
     if (!change.existed)
         return name_not_found(request->scope, change.name);
     return reply_no_content(&request->reply);
@@ -165,27 +166,16 @@ enum status handle_delete_tensor(struct request *request)
 
 enum status handle_delete_tensors(struct request *request)
 {
-    /* On the stack, so that deleting works however short memory is. */
-    enum { PAGE = 128 };
-    struct listing listings[PAGE];
-    struct change changes[PAGE];
-    char after[MAX_NAME + 1] = "";
+    struct transaction *transaction = &request->job->transaction;
     struct arguments arguments;
-    int count;
 
     TRY(read_arguments(request, &arguments));
     if (!arguments.own[0].integer)
         return FAIL(STATUS_INVALID_ARGUMENT,
                     "name a tensor, or add ?all=true to delete every one in the namespace");
-    while (
-        (count = store_list(&request->api->engine->store, request->scope, after, PAGE, listings))) {
-        for (int i = 0; i < count; i++) {
-            changes[i] = (struct change){.deletes = true};
-            memcpy(changes[i].name, listings[i].name, sizeof changes[i].name);
-        }
-        memcpy(after, listings[count - 1].name, sizeof after);
-        TRY(delete_names(request, changes, count));
-    }
+    transaction->store = &request->api->engine->store;
+    transaction->scope = request->scope;
+    TRY(transaction_delete_all(transaction, request->job->deadline));
     return reply_no_content(&request->reply);
 }
 

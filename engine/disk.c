@@ -13,9 +13,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#define INSTALLED ".tensor"
-#define STAGED ".tensor-staged"
-
 struct path {
     char text[KEY_SIZE + 320];
 };
@@ -74,9 +71,9 @@ void disk_close(struct disk *disk)
         close(disk->root);
 }
 
-enum status disk_open_tensor(const struct disk *disk, const char *key, int *fd)
+enum status disk_open_file(const struct disk *disk, const char *key, const char *ending, int *fd)
 {
-    *fd = openat(disk->root, path_of(key, INSTALLED).text, O_RDONLY | O_CLOEXEC);
+    *fd = openat(disk->root, path_of(key, ending).text, O_RDONLY | O_CLOEXEC);
     if (*fd >= 0)
         return STATUS_OK;
     return errno == ENOENT ? FAIL(STATUS_TENSOR_NOT_FOUND, "it is missing")
@@ -89,11 +86,11 @@ void disk_set_aside(const struct disk *disk, const char *key, const char *why)
 
     snprintf(suffix, sizeof suffix, ".damaged-%lld", (long long)time(NULL));
 
-    bool moved = renameat(disk->root, path_of(key, INSTALLED).text, disk->root,
+    bool moved = renameat(disk->root, path_of(key, FILE_TENSOR).text, disk->root,
                           path_of(key, suffix).text) == 0;
 
     if (disk->report)
-        disk->report("%s" INSTALLED " is damaged and will not be served: %s%s%s", key, why,
+        disk->report("%s" FILE_TENSOR " is damaged and will not be served: %s%s%s", key, why,
                      moved ? "; set aside with the ending " : "", moved ? suffix : "");
 }
 
@@ -105,78 +102,113 @@ static bool cut_suffix(struct path *path, const char *suffix)
     if (!dot || strcmp(dot, suffix) != 0)
         return false;
     *dot = '\0';
-    return name_is_valid(strrchr(path->text, '/') + 1);
+    if (name_is_valid(strrchr(path->text, '/') + 1))
+        return true;
+    *dot = '.';
+    return false;
 }
 
-struct scan {
+/* A visit to every file in the namespaces' folders. */
+struct walk {
     const struct disk *disk;
-    disk_visitor *visit;
+    enum status (*on_file)(const struct walk *walk, struct path path);
+    bool flushes;
+    enum status (*visit_record)(void *state, const char *key);
+    disk_visitor *visit_tensor;
     void *state;
 };
 
-static enum status scan_file(const struct scan *scan, struct path key)
-{
-    struct tensor tensor;
-    uint32_t checksum;
-    int fd;
-
-    if (cut_suffix(&key, STAGED)) {
-        disk_discard(scan->disk, key.text);
-        return STATUS_OK;
-    }
-    if (!cut_suffix(&key, INSTALLED))
-        return STATUS_OK;
-
-    enum status status = disk_open_tensor(scan->disk, key.text, &fd);
-
-    if (status == STATUS_OK) {
-        status = tensor_file_inspect(fd, &tensor, &checksum);
-        close(fd);
-    }
-    if (status == STATUS_OK)
-        return scan->visit(scan->state, key.text, &tensor, checksum);
-    if (status != STATUS_TENSOR_NOT_FOUND)
-        return FAIL(status, "cannot read %.380s" INSTALLED ": %.100s", key.text,
-                    error_last()->detail);
-    disk_set_aside(scan->disk, key.text, error_last()->detail);
-    return STATUS_OK;
-}
-
 /* The root is at depth 0, and tensors are in the folders at depth 2. Anything else is left be. */
-static enum status scan_directory(const struct scan *scan, const char *prefix, int depth)
+static enum status walk_directory(const struct walk *walk, const char *prefix, int depth)
 {
     struct dirent **entries;
-    int count = scandirat(scan->disk->root, depth ? prefix : ".", &entries, NULL, alphasort);
-    enum status status = STATUS_OK;
+    int count = scandirat(walk->disk->root, depth ? prefix : ".", &entries, NULL, alphasort);
 
     if (count < 0)
         return errno == ENOTDIR ? STATUS_OK : disk_failure("listing a folder");
+
+    enum status status =
+        depth == 2 && walk->flushes ? flush_directory(walk->disk->root, prefix) : STATUS_OK;
+
     for (int i = 0; i < count; i++) {
         struct path path = path_of(prefix, entries[i]->d_name);
 
         if (status == STATUS_OK && depth == 2)
-            status = scan_file(scan, path);
+            status = walk->on_file(walk, path);
         else if (status == STATUS_OK && name_is_valid(entries[i]->d_name))
-            status = scan_directory(scan, path_of(path.text, "/").text, depth + 1);
+            status = walk_directory(walk, path_of(path.text, "/").text, depth + 1);
         free(entries[i]);
     }
     free(entries);
     return status;
 }
 
-enum status disk_scan(const struct disk *disk, disk_visitor *visit, void *state)
+static enum status find_record(const struct walk *walk, struct path key)
 {
-    return scan_directory(&(struct scan){disk, visit, state}, "", 0);
+    return cut_suffix(&key, FILE_RECORD) ? walk->visit_record(walk->state, key.text) : STATUS_OK;
 }
 
-enum status disk_stage(const struct disk *disk, const char *key, const struct tensor *tensor,
-                       struct byte_source source)
+enum status disk_find_records(const struct disk *disk,
+                              enum status (*visit)(void *state, const char *key), void *state)
+{
+    /* The last process may have removed a record and ended before it flushed that. */
+    struct walk walk = {disk, find_record, .flushes = true, .visit_record = visit, .state = state};
+
+    return walk_directory(&walk, "", 0);
+}
+
+static enum status scan_file(const struct walk *walk, struct path path)
+{
+    struct path key = path;
+    struct tensor tensor;
+    uint32_t checksum;
+    int fd;
+
+    if (cut_suffix(&key, FILE_STAGED) || cut_suffix(&key, FILE_STAGED_RECORD)) {
+        disk_discard(walk->disk, path.text, "");
+        return STATUS_OK;
+    }
+    if (!cut_suffix(&key, FILE_TENSOR))
+        return STATUS_OK;
+
+    enum status status = disk_open_file(walk->disk, key.text, FILE_TENSOR, &fd);
+
+    if (status == STATUS_OK) {
+        status = tensor_file_inspect(fd, &tensor, &checksum);
+        close(fd);
+    }
+    if (status == STATUS_OK)
+        return walk->visit_tensor(walk->state, key.text, &tensor, checksum);
+    if (status != STATUS_TENSOR_NOT_FOUND)
+        return FAIL(status, "cannot read %.380s" FILE_TENSOR ": %.100s", key.text,
+                    error_last()->detail);
+    disk_set_aside(walk->disk, key.text, error_last()->detail);
+    return STATUS_OK;
+}
+
+enum status disk_scan(const struct disk *disk, disk_visitor *visit, void *state)
+{
+    return walk_directory(&(struct walk){disk, scan_file, .visit_tensor = visit, .state = state},
+                          "", 0);
+}
+
+bool disk_lacks(const struct disk *disk, const char *key, const char *ending)
+{
+    int earlier = errno;
+    bool lacks = faccessat(disk->root, path_of(key, ending).text, F_OK, 0) != 0 && errno == ENOENT;
+
+    errno = earlier;
+    return lacks;
+}
+
+enum status disk_write(const struct disk *disk, const char *key, const char *ending,
+                       const struct tensor *tensor, struct byte_source source)
 {
     for (int depth = 1; depth <= 2; depth++)
         if (mkdirat(disk->root, directory_of(key, depth).text, 0700) != 0 && errno != EEXIST)
             return disk_failure("making a folder");
 
-    int fd = openat(disk->root, path_of(key, STAGED).text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
+    int fd = openat(disk->root, path_of(key, ending).text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
                     0600);
 
     if (fd < 0)
@@ -188,30 +220,35 @@ enum status disk_stage(const struct disk *disk, const char *key, const struct te
     return status;
 }
 
-enum status disk_install(const struct disk *disk, const char *key)
+enum status disk_rename(const struct disk *disk, const char *key, const char *from, const char *to)
 {
-    if (renameat(disk->root, path_of(key, STAGED).text, disk->root, path_of(key, INSTALLED).text) !=
-        0)
-        return disk_failure("renaming a file");
-    return STATUS_OK;
+    if (renameat(disk->root, path_of(key, from).text, disk->root, path_of(key, to).text) == 0)
+        return STATUS_OK;
+    /* A call that ends in an I/O error may have taken effect all the same. */
+    return errno == EIO && disk_lacks(disk, key, from) ? STATUS_OK
+                                                       : disk_failure("renaming a file");
 }
 
-void disk_discard(const struct disk *disk, const char *key)
+enum status disk_remove(const struct disk *disk, const char *key, const char *ending)
 {
-    unlinkat(disk->root, path_of(key, STAGED).text, 0);
+    if (unlinkat(disk->root, path_of(key, ending).text, 0) == 0 || disk_lacks(disk, key, ending))
+        return STATUS_OK;
+    return disk_failure("removing a file");
 }
 
-enum status disk_remove(const struct disk *disk, const char *key)
+void disk_discard(const struct disk *disk, const char *key, const char *ending)
 {
-    if (unlinkat(disk->root, path_of(key, INSTALLED).text, 0) != 0 && errno != ENOENT)
-        return disk_failure("removing a file");
-    return STATUS_OK;
+    unlinkat(disk->root, path_of(key, ending).text, 0);
 }
 
 enum status disk_flush(const struct disk *disk, const char *key)
 {
-    /* The folders above may be new too. Flushing one that has not changed costs little. */
-    TRY(flush_directory(disk->root, directory_of(key, 2).text));
+    return flush_directory(disk->root, directory_of(key, 2).text);
+}
+
+enum status disk_flush_with_parents(const struct disk *disk, const char *key)
+{
+    TRY(disk_flush(disk, key));
     TRY(flush_directory(disk->root, directory_of(key, 1).text));
     return flush_directory(disk->root, ".");
 }

@@ -158,20 +158,45 @@ void store_release(struct store *store, struct entry *entry)
     }
 }
 
+struct entry_range store_range(const struct store *store, struct scope scope)
+{
+    /* Every name sorts before "~". */
+    return (struct entry_range){place_of(store, key_of(scope, "").text),
+                                place_of(store, key_of(scope, "~").text)};
+}
+
+void store_clear(struct store *store, struct scope scope)
+{
+    struct entry_range range = store_range(store, scope);
+    int64_t kept = range.first;
+
+    for (int64_t i = range.first; i < store->count; i++) {
+        struct entry *entry = store->entries[i];
+
+        if (i < range.end && entry->users == 0) {
+            destroy(store, entry);
+            continue;
+        }
+        if (i < range.end)
+            store_set(entry, NULL, entry->policy);
+        store->entries[kept++] = entry;
+    }
+    store->count = kept;
+}
+
 int store_list(struct store *store, struct scope scope, const char *after, int limit,
                struct listing *listings)
 {
-    struct key prefix = key_of(scope, "");
     double now = clock_now();
     int count = 0;
 
     pthread_mutex_lock(&store->lock);
-    for (int64_t i = place_of(store, key_of(scope, after).text); i < store->count && count < limit;
-         i++) {
+
+    int64_t end = store_range(store, scope).end;
+
+    for (int64_t i = place_of(store, key_of(scope, after).text); i < end && count < limit; i++) {
         const struct entry *entry = store->entries[i];
 
-        if (strncmp(entry->key, prefix.text, strlen(prefix.text)) != 0)
-            break;
         if (!entry->value || expiry_of(entry) <= now || strcmp(entry->name, after) == 0)
             continue;
         snprintf(listings[count].name, sizeof listings[count].name, "%s", entry->name);
@@ -236,8 +261,10 @@ enum status store_open(struct store *store, const char *data_dir)
     condition_init(&store->expiry_changed);
     store->next_expiry = INFINITY;
     store->disk.root = store->disk.lock = -1;
+    journal_init(&store->journal, &store->disk);
     if (data_dir) {
         TRY(disk_open(&store->disk, data_dir));
+        TRY(journal_recover(&store->journal));
         TRY(disk_scan(&store->disk, restore, store));
     }
     return thread_start(&store->reaper, &store->has_reaper, reaper_thread, store);
@@ -261,6 +288,7 @@ void store_close(struct store *store)
         store->owners = owner->next;
         free(owner);
     }
+    journal_close(&store->journal);
     disk_close(&store->disk);
     pthread_cond_destroy(&store->expiry_changed);
     pthread_cond_destroy(&store->released);

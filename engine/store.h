@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "engine/disk.h"
+#include "engine/commit.h"
 #include "engine/names.h"
 #include "engine/value.h"
 
@@ -35,6 +35,7 @@ struct entry {
 struct store {
     struct values values;
     struct disk disk;
+    struct journal journal;
     int64_t max_stored; /* for each owner */
 
     pthread_mutex_t lock;    /* guards the rest, and the entries */
@@ -42,6 +43,7 @@ struct store {
     struct entry **entries;
     int64_t count, capacity;
     struct owner *owners;
+    struct transaction *clearing; /* a list of those that have claimed a whole namespace */
 
     pthread_t reaper;
     bool has_reaper, closing;
@@ -76,6 +78,16 @@ enum status store_use(struct store *store, struct scope scope, const char *name,
 
 /* Ends a use, which restarts the name's time to live. */
 void store_release(struct store *store, struct entry *entry);
+
+/* The places of a scope's entries in the table, from `first` up to `end`. */
+struct entry_range {
+    int64_t first, end;
+};
+
+struct entry_range store_range(const struct store *store, struct scope scope);
+
+/* Takes the value from every name of a scope. */
+void store_clear(struct store *store, struct scope scope);
 
 /* Points a name that the caller uses at a value, whose reference it takes over, or at NULL. */
 void store_set(struct entry *entry, struct value *value, struct policy policy);

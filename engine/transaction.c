@@ -3,6 +3,7 @@
 #include "engine/condition.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* Static functions need the store's lock, except those that work on the disk. */
 
@@ -21,8 +22,19 @@ static enum status use_changed(struct transaction *t)
     return STATUS_OK;
 }
 
+static bool is_being_cleared(const struct transaction *t)
+{
+    for (const struct transaction *other = t->store->clearing; other; other = other->next_clearing)
+        if (strcmp(other->scope.owner, t->scope.owner) == 0 &&
+            strcmp(other->scope.space, t->scope.space) == 0)
+            return true;
+    return false;
+}
+
 static bool can_claim(const struct transaction *t)
 {
+    if (is_being_cleared(t))
+        return false;
     for (int i = 0; i < t->change_count; i++)
         if (t->changes[i].entry && t->changes[i].entry->claimed)
             return false;
@@ -55,7 +67,9 @@ static bool changes(const struct transaction *t, const struct entry *entry)
 
 static bool is_claimed_by_another(const struct transaction *t, const struct entry *entry)
 {
-    return entry->claimed && !(t->claimed && changes(t, entry));
+    if (t->claimed && changes(t, entry))
+        return false;
+    return entry->claimed || is_being_cleared(t);
 }
 
 static enum status set_aside(struct transaction *t, const struct read *read)
@@ -82,7 +96,7 @@ static enum status open_file(struct transaction *t, const struct read *read, str
     if (!value->on_disk || value->fd >= 0)
         return STATUS_OK;
 
-    enum status status = disk_open_tensor(&t->store->disk, read->entry->key, &fd);
+    enum status status = disk_open_file(&t->store->disk, read->entry->key, FILE_TENSOR, &fd);
 
     if (status == STATUS_OK)
         value->fd = fd;
@@ -96,7 +110,7 @@ static enum status hold(struct transaction *t, struct read *read)
 
     if (!value)
         return name_not_found(t->scope, read->name);
-    if (value->on_disk && read->entry->claimed) /* its file may be newer than it is */
+    if (value->on_disk && is_claimed_by_another(t, read->entry)) /* its file may have changed */
         return STATUS_OK;
     if (!value_hold(value))
         return STATUS_OK;
@@ -227,60 +241,42 @@ bool transaction_is_certain(const struct transaction *t)
     return t->claimed && t->change_count == 1 && !touches_disk(t->changes);
 }
 
-static enum status stage_file(const struct disk *disk, const struct change *change)
+static enum status stage_file(struct commit *commit, const struct change *change)
 {
     struct value *value = change->value;
 
     pthread_mutex_lock(&value->transit);
 
     struct value_reader reader = value_reader(value);
-    enum status status = disk_stage(disk, change->entry->key, &value->tensor,
-                                    (struct byte_source){value_read, &reader});
+    enum status status = commit_write(commit, change->entry->key, &value->tensor,
+                                      (struct byte_source){value_read, &reader});
 
     pthread_mutex_unlock(&value->transit);
     return status;
 }
 
-/* All files are staged before any is installed, so a full disk changes nothing. */
-static enum status change_files(struct transaction *t)
+static enum status stage_files(const struct transaction *t, struct commit *commit)
 {
-    const struct disk *disk = &t->store->disk;
-    struct change *end = t->changes + t->change_count;
-    const char *landed = NULL;
-    enum status status = STATUS_OK;
-
-    for (struct change *change = t->changes; change < end && status == STATUS_OK; change++)
+    for (const struct change *change = t->changes; change < t->changes + t->change_count; change++)
         if (writes_file(change))
-            status = stage_file(disk, change);
-    for (struct change *change = t->changes; change < end; change++) {
-        if (!touches_disk(change))
-            continue;
-        if (status == STATUS_OK)
-            status = writes_file(change) ? disk_install(disk, change->entry->key)
-                                         : disk_remove(disk, change->entry->key);
-        change->landed = status == STATUS_OK;
-        if (change->landed)
-            landed = change->entry->key;
-        else
-            disk_discard(disk, change->entry->key);
-    }
-    return status == STATUS_OK && landed ? disk_flush(disk, landed) : status;
+            TRY(stage_file(commit, change));
+        else if (touches_disk(change))
+            TRY(commit_remove(commit, change->entry->key));
+    return STATUS_OK;
 }
 
-/* If the disk failed part of the way, names follow those of their files that did change. */
-static void publish(struct transaction *t, bool everything)
+static void publish(struct transaction *t)
 {
     for (struct change *change = t->changes; change < t->changes + t->change_count; change++) {
         struct entry *entry = change->entry;
 
-        if (!entry || !(everything || change->landed))
+        if (!entry)
             continue;
         change->existed = entry->value != NULL;
         if (change->value)
             value_hold(change->value);
         store_set(entry, change->value, change->has_policy ? change->policy : entry->policy);
     }
-    unreserve(t);
 }
 
 enum status transaction_commit(struct transaction *t, double deadline)
@@ -295,11 +291,79 @@ enum status transaction_commit(struct transaction *t, double deadline)
     pthread_mutex_unlock(&t->store->lock);
     TRY(status);
 
-    status = change_files(t);
+    struct commit commit = {.journal = &t->store->journal};
+
+    status = commit_end(&commit, stage_files(t, &commit));
+    t->committed = commit.made;
     pthread_mutex_lock(&t->store->lock);
-    publish(t, status == STATUS_OK);
+    if (t->committed)
+        publish(t);
+    unreserve(t);
     pthread_mutex_unlock(&t->store->lock);
-    t->committed = status == STATUS_OK;
+    return status;
+}
+
+static bool has_claimed_name(const struct store *store, struct scope scope)
+{
+    struct entry_range range = store_range(store, scope);
+
+    for (int64_t i = range.first; i < range.end; i++)
+        if (store->entries[i]->claimed)
+            return true;
+    return false;
+}
+
+/* Waits for the writers that have claims in the namespace, and then lists its files. */
+static enum status list_removals(const struct transaction *t, struct commit *commit,
+                                 double deadline)
+{
+    struct store *store = t->store;
+
+    while (has_claimed_name(store, t->scope))
+        TRY(wait_for_release(store, deadline));
+
+    struct entry_range range = store_range(store, t->scope);
+
+    for (int64_t i = range.first; i < range.end; i++)
+        if (store->entries[i]->policy.persist)
+            TRY(commit_remove(commit, store->entries[i]->key));
+    return STATUS_OK;
+}
+
+/* Lets go of the lock while it works on the disk. */
+static enum status delete_all(struct transaction *t, double deadline)
+{
+    struct store *store = t->store;
+    struct commit commit = {.journal = &store->journal};
+    struct transaction **link = &store->clearing;
+
+    while (is_being_cleared(t))
+        TRY(wait_for_release(store, deadline));
+    t->next_clearing = store->clearing;
+    store->clearing = t;
+
+    enum status status = list_removals(t, &commit, deadline);
+
+    pthread_mutex_unlock(&store->lock);
+    status = commit_end(&commit, status);
+    pthread_mutex_lock(&store->lock);
+    t->committed = commit.made;
+    if (t->committed)
+        store_clear(store, t->scope);
+    while (*link != t)
+        link = &(*link)->next_clearing;
+    *link = t->next_clearing;
+    pthread_cond_broadcast(&store->released);
+    return status;
+}
+
+enum status transaction_delete_all(struct transaction *t, double deadline)
+{
+    pthread_mutex_lock(&t->store->lock);
+
+    enum status status = delete_all(t, deadline);
+
+    pthread_mutex_unlock(&t->store->lock);
     return status;
 }
 

@@ -23,7 +23,6 @@ struct change {
     bool has_policy;     /* otherwise the name keeps the one it has */
     struct policy policy;
     bool existed; /* set by transaction_commit */
-    bool landed;
     struct entry *entry;
 };
 
@@ -34,10 +33,11 @@ struct transaction {
     struct change *changes;
     int read_count, change_count;
 
-    bool committed; /* some change has been made */
+    bool committed; /* the changes have been made */
     bool claimed;
     struct owner *owner;
     int64_t reserved; /* of its --max-stored */
+    struct transaction *next_clearing;
 };
 
 /* Takes a reference to each value that is read, or to none. */
@@ -49,8 +49,17 @@ enum status transaction_check_room(struct transaction *transaction);
 /* Whether committing can no longer fail, so that an old value may be overwritten beforehand. */
 bool transaction_is_certain(const struct transaction *transaction);
 
-/* Makes the changes, persisted ones safe on disk first. */
+/*
+ * Makes all the changes or none, persisted ones on disk first. If only flushing them fails, this
+ * fails with `committed` set.
+ */
 enum status transaction_commit(struct transaction *transaction, double deadline);
+
+/*
+ * Deletes every name of the scope in the same way, in a transaction that does nothing else. It
+ * claims the whole namespace, which keeps new writers out while those with claims finish.
+ */
+enum status transaction_delete_all(struct transaction *transaction, double deadline);
 
 /* After STATUS_TENSOR_NOT_FOUND from a job: sets the damaged file aside and names its tensor. */
 enum status transaction_report_damage(struct transaction *transaction);

@@ -4,9 +4,15 @@
  *
  *   allocation N   the request's Nth allocation fails
  *   allocations N  that and all its later ones fail
+ *   disk N         the request's Nth system call on the data directory fails with an I/O error
+ *   disk-late N    that call takes effect, and then reports the error
+ *   disk-full N    that and all its later ones fail for lack of space
+ *   crash N        the process is killed just before that call
  *   stall N        the next element-wise step keeps the device busy for N ms, at most 10 s
  *   trap           the next element-wise step faults the device
  *   trap-now       the device faults at once, outside any job
+ *
+ * The variable TEST_DISK_FAULT gives the calls of the server's start one of the four disk faults.
  *
  * A GPU really stalls and faults. The CPU backend sleeps, and reports errors as a GPU would.
  * With --allow-modules it also poses as a GPU, whose worker is the one of host_runner.c.
@@ -26,6 +32,12 @@ void allocations_refuse(int64_t first, int64_t last);
 
 /* Stops refusing, and tells whether any was. */
 bool allocations_allow(void);
+
+/* Tells whether the text names a fault of the disk, which then holds for this thread's calls. */
+bool disk_fault_arm(const char *fault);
+
+/* Ends this thread's fault, if it has one, and logs the calls that it made meanwhile. */
+void disk_fault_end(void);
 
 void device_stall_next(int64_t milliseconds);
 void device_trap_next(void);

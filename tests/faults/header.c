@@ -1,4 +1,4 @@
-/* Reads Test-Fault as a request begins, and logs as it ends whether an allocation was refused. */
+/* Reads Test-Fault as a request begins, and logs as it ends whether the fault was reached. */
 #include "tests/faults/faults.h"
 
 #include "api/api.h"
@@ -30,16 +30,17 @@ static void arm(const char *fault)
         device_trap_next();
     } else if (has_word(fault, "trap-now", &number)) {
         device_trap_now();
-    } else {
+    } else if (!disk_fault_arm(fault)) {
         abort();
     }
 }
 
-static void stop_refusing(void)
+static void end_faults(void)
 {
     if (is_refusing)
         log_message("fault: %s", allocations_allow() ? "refused" : "not reached");
     is_refusing = false;
+    disk_fault_end();
 }
 
 WRAPPER(struct request *, request_begin, struct api *api, const struct request_head *head)
@@ -52,7 +53,7 @@ WRAPPER(struct request *, request_begin, struct api *api, const struct request_h
     struct request *request = real_request_begin(api, head);
 
     if (!request)
-        stop_refusing();
+        end_faults();
     return request;
 }
 
@@ -60,5 +61,5 @@ WRAPPER(void, request_end, struct request *request, enum status ending,
         void (*log)(const struct request_record *record))
 {
     real_request_end(request, ending, log);
-    stop_refusing();
+    end_faults();
 }
