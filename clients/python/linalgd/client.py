@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, NoReturn
 from urllib.parse import quote, urlencode
 
+from .effects import effects_of
 from .errors import warn
 from .operations import Operations
 from .program import Program, Value, recording
@@ -21,14 +22,6 @@ from .wire import FRAME, Array, as_tensor, from_frame, to_frame
 def _tensor_path(name: str, **query: Any) -> str:
     given = {key: str(value).lower() for key, value in query.items() if value is not None}
     return f"/v1/tensors/{quote(name, safe='')}?{urlencode(given)}"
-
-
-def _has_reference(item: Any) -> bool:
-    if isinstance(item, dict):
-        return "ref" in item or any(map(_has_reference, item.values()))
-    if isinstance(item, list | tuple):
-        return any(map(_has_reference, item))
-    return isinstance(item, Remote)
 
 
 @dataclass(eq=False)
@@ -73,8 +66,9 @@ class Handle(Remote):
 class Client(Operations[Array]):
     """A server's operations, as methods. Threads may share one.
 
-    `retries` is how often a 503 is tried again, and `timeout` the seconds that the network may be
-    silent. `progress` is a function, or True for a line on standard error during long transfers.
+    `retries` is how often a 503 is tried again, where that cannot make a change twice. `timeout` is
+    the seconds that the network may be silent. `progress` is a function, or True for a line on
+    standard error during long transfers.
     """
 
     def __init__(
@@ -120,19 +114,17 @@ class Client(Operations[Array]):
         """Any JSON route. Arrays may stand anywhere in the body, and come back as arrays."""
         if method != "GET" and self._program():
             raise RuntimeError("a program only records operations; do this outside its block")
-        stores = isinstance(body, dict) and bool(body.get("store"))
+        effects = effects_of(method, path, body)
         headers = dict(self._headers)
         # A load balancer spreads the requests that have no namespace.
-        stateful = path.startswith(("/v1/tensors", "/v1/modules")) or stores or _has_reference(body)
-        if self.namespace or stateful:
+        if self.namespace or effects.uses_stored:
             headers["Linalgd-Namespace"] = self.namespace or "default"
         pieces = [] if body is None else to_frame(body, self.tensor_json)
-        computes = method == "POST" and not stores and not path.startswith("/v1/tensors")
-        request = Request(method, path, headers, pieces, computes or method in ("GET", "PUT"))
+        request = Request(method, path, headers, pieces, effects.changes)
         reply, content = self._transport.send(request)
         if "Linalgd-Instance" not in reply:
             raise ConnectionError(f"what answers at {self.url} is not linalgd")
-        if stateful:
+        if effects.uses_stored:
             self.instance = reply["Linalgd-Instance"]
         if reply["Content-Type"] == FRAME:
             return from_frame(content)

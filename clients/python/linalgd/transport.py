@@ -25,6 +25,7 @@ Progress = Callable[[str, int, int], None]
 CHUNK = 4 << 20
 JOINED = 64 << 10  # a body up to this size goes in one piece
 LONGEST_PAUSE = 30.0
+IN_DOUBT = "the change may or may not have been made, so it was not sent again"
 
 
 class Meter:
@@ -48,7 +49,8 @@ class Request:
     path: str
     headers: dict[str, str]
     pieces: list[memoryview]
-    repeatable: bool  # doing it twice is as doing it once
+    changes: bool  # if so, it is sent again only when it is known not to have been done
+    sent: bool = False  # the last attempt sent all of it, so a server may have acted on it
 
 
 def _is_closed(connection: HTTPConnection) -> bool:
@@ -80,10 +82,24 @@ def _read(response: HTTPResponse, progress: Progress) -> Array:
     return body
 
 
-def _error(response: HTTPResponse, body: Array) -> Error:
-    with contextlib.suppress(ValueError, LookupError, TypeError):
-        return Error(json.loads(body.tobytes()))
+def _is_from_linalgd(response: HTTPResponse) -> bool:
+    """Tells linalgd's own error from a proxy's, whose body may look the same."""
+    is_problem = response.headers.get_content_type() == "application/problem+json"
+    return is_problem and "Linalgd-Instance" in response.headers
+
+
+def _is_in_doubt(request: Request, response: HTTPResponse) -> bool:
+    """A proxy may answer 503 after it has passed the request on."""
+    return request.changes and response.status == 503 and not _is_from_linalgd(response)
+
+
+def _error(request: Request, response: HTTPResponse, body: Array) -> Error:
     detail = f"{response.status} {response.reason}: {body[:200].tobytes().decode(errors='replace')}"
+    if _is_in_doubt(request, response):  # a code such as not_ready would say that nothing was done
+        detail = f"{detail}; a proxy said this, and {IN_DOUBT}"
+    else:
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            return Error(json.loads(body.tobytes()))
     return Error({"status": response.status, "code": "http_error", "detail": detail})
 
 
@@ -123,6 +139,7 @@ class Transport:
         progress = Meter() if self.progress is True else self.progress or (lambda *_: None)
         total = sum(map(len, request.pieces))
         body = _chunks(request.pieces, total, progress)
+        request.sent = False
         try:
             if not connection.sock:
                 connection.connect()
@@ -134,6 +151,7 @@ class Transport:
                     b"".join(body) if total <= JOINED else body,
                     request.headers | {"Content-Length": str(total)},
                 )
+                request.sent = True
             response = connection.getresponse()
             content = _read(response, progress)
         except BaseException as error:
@@ -151,20 +169,28 @@ class Transport:
             try:
                 return self._exchange(connection, request)
             except ConnectionError:
-                if not request.repeatable:
+                if request.changes and request.sent:
                     raise
         return self._exchange(self._connect(), request)
 
+    def _attempt_or_explain(self, request: Request) -> tuple[HTTPResponse, Array]:
+        try:
+            return self._attempt(request)
+        except OSError as error:
+            if request.changes and request.sent:
+                error.add_note(IN_DOUBT)
+            raise
+
     def send(self, request: Request) -> tuple[HTTPMessage, Array]:
         """Gives the headers and the body of a success."""
-        response, body = self._attempt(request)
+        response, body = self._attempt_or_explain(request)
         for retry in range(self.retries):
-            if response.status != 503:
+            if response.status != 503 or _is_in_doubt(request, response):
                 break
             asked = response.getheader("Retry-After", "")
             pause = min(LONGEST_PAUSE, (int(asked) if asked.isdecimal() else 1) * 2.0**retry)
             time.sleep(pause * random.SystemRandom().uniform(1, 1.5))
-            response, body = self._attempt(request)
+            response, body = self._attempt_or_explain(request)
         if response.status >= 300:
-            raise _error(response, body)
+            raise _error(request, response, body)
         return response.headers, body
