@@ -1,5 +1,6 @@
 #include "api/body.h"
 
+#include "api/body_size.h"
 #include "api/run.h"
 #include "core/util.h"
 
@@ -30,8 +31,9 @@ enum status body_begin(struct request *request)
     reader->form = media_of_body(content_type);
     reader->settled = reader->form == MEDIA_FORM_FRAME || reader->form == MEDIA_FORM_MULTIPART;
     if (reader->form == MEDIA_FORM_MULTIPART)
-        return multipart_new(request->job, content_type, &reader->multipart);
-    return require_file_taken(request, reader->form);
+        TRY(multipart_new(request->job, content_type, &reader->multipart));
+    TRY(require_file_taken(request, reader->form));
+    return body_size_check_length(request);
 }
 
 static enum status feed_settled(struct request *request, const char *data, int64_t size)
@@ -82,7 +84,9 @@ enum status body_feed(struct request *request, const char *data, int64_t size)
     reader->head_size += held;
     if (!reader->settled && (reader->head_size == FILE_HEAD_BYTES || *reader->head == '{'))
         TRY(settle(request));
-    return held < size ? feed_settled(request, data + held, size - held) : STATUS_OK;
+    if (held < size)
+        TRY(feed_settled(request, data + held, size - held));
+    return body_size_check_progress(request);
 }
 
 enum status body_attach(struct request *request, enum file_kind kind, struct rope *file,

@@ -53,6 +53,20 @@ enum status file_identify(const char *head, int64_t size, enum file_kind *kind)
     return STATUS_OK;
 }
 
+enum status file_preview(struct job *job, const struct rope *start, int64_t size,
+                         struct file_needs *needs)
+{
+    struct rope_reader reader = rope_begin(start);
+    char head[FILE_HEAD_BYTES];
+    enum file_kind kind;
+
+    *needs = (struct file_needs){0};
+    TRY(file_identify(head, rope_read(&reader, head, sizeof head), &kind));
+    if (kind == FILE_NPY)
+        return npy_preview(job, start, size, needs);
+    return kind == FILE_MATRIX_MARKET ? matrix_market_preview(job, start, size, needs) : STATUS_OK;
+}
+
 enum status file_read(struct job *job, enum file_kind kind, struct rope *file, struct input *input)
 {
     *input = (struct input){0};

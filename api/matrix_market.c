@@ -2,6 +2,7 @@
 #include "api/files.h"
 
 #include "api/sparse.h"
+#include "core/util.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -12,12 +13,12 @@
 
 enum { LONGEST_WORD = 1024, CHECK_EVERY = 1 << 20 };
 enum { COORDINATE, ARRAY };
-enum { COMPLEX, PATTERN }; /* the other fields are all real */
+enum { COMPLEX, PATTERN, INTEGER, UNSIGNED_INTEGER }; /* the other fields are real */
 
 static const char *const objects[] = {"matrix", NULL};
 static const char *const layouts[] = {"coordinate", "array", NULL};
-static const char *const fields[] = {"complex", "pattern",          "real", "integer",
-                                     "double",  "unsigned-integer", NULL};
+static const char *const fields[] = {"complex", "pattern", "integer", "unsigned-integer",
+                                     "real",    "double",  NULL};
 static const char *const symmetries[] = {[MIRROR_NOTHING] = "general",
                                          [MIRROR_SAME] = "symmetric",
                                          [MIRROR_NEGATED] = "skew-symmetric",
@@ -182,7 +183,7 @@ static enum status read_banner(struct parser *parser)
     return end_line(parser);
 }
 
-static enum status read_sizes(struct parser *parser, int64_t file_size)
+static enum status read_sizes(struct parser *parser)
 {
     struct entries *entries = &parser->entries;
     int64_t shape[2];
@@ -202,12 +203,39 @@ static enum status read_sizes(struct parser *parser, int64_t file_size)
         entries->count = shape[0] * shape[1];
     else
         entries->count = shape[0] * (shape[0] + (entries->mirror == MIRROR_NEGATED ? -1 : 1)) / 2;
-    if (entries->count > file_size / 2) /* before any memory is taken for them */
+    return end_line(parser);
+}
+
+/* Each word takes a character and a space. */
+static int64_t least_entry_bytes(const struct parser *parser)
+{
+    int64_t values = parser->field == COMPLEX ? 2 : parser->field != PATTERN;
+
+    return 2 * (values + (parser->layout == COORDINATE ? 2 : 0));
+}
+
+/* Judges the sizes before any memory is taken for them. `file_size` is 0 if it is unknown. */
+static enum status measure(const struct parser *parser, int64_t file_size, struct file_needs *needs)
+{
+    const struct entries *entries = &parser->entries;
+
+    if (file_size && entries->count > file_size / least_entry_bytes(parser))
         return FAIL(STATUS_SHAPE_MISMATCH,
                     "the Matrix Market file is cut short: its %" PRId64
                     " bytes cannot hold %" PRId64 " entries",
                     file_size, entries->count);
-    return end_line(parser);
+    if (entries->count > MAX_ELEMENTS)
+        return FAIL(STATUS_TOO_LARGE,
+                    "the Matrix Market file declares %" PRId64 " entries, and may have 2^52",
+                    entries->count);
+    needs->length = max_i64(file_size, entries->count * least_entry_bytes(parser));
+    if (parser->layout == COORDINATE) {
+        needs->host = needs->length + entries_least_memory(entries);
+        return entries_check_rows(parser->job, entries);
+    }
+    needs->device = tensor_bytes(&entries->matrix);
+    needs->host = needs->length + 2 * needs->device; /* read_array copies the matrix */
+    return STATUS_OK;
 }
 
 static enum status begin_entry(struct parser *parser)
@@ -220,11 +248,30 @@ static enum status begin_entry(struct parser *parser)
     return ++parser->done % CHECK_EVERY ? STATUS_OK : job_check(parser->job);
 }
 
+/* Tells whether the word is an integer that `number`, its nearest float64, differs from. */
+static bool is_rounded_integer(const char *word, double number)
+{
+    const char *digits = word + strspn(word, "+-0");
+    char exact[320]; /* holds the largest float64 */
+
+    if (fabs(number) < 0x1p53 || digits[strspn(digits, "0123456789")])
+        return false;
+    snprintf(exact, sizeof exact, "%.0f", fabs(number));
+    return strcmp(digits, exact) != 0;
+}
+
 static enum status read_value(struct parser *parser, struct scalar *value)
 {
     *value = (struct scalar){1, 0};
     if (parser->field != PATTERN)
         TRY(read_real(parser, &value->re));
+    if ((parser->field == INTEGER || parser->field == UNSIGNED_INTEGER) &&
+        is_rounded_integer(parser->word, value->re))
+        return FAIL_ON_LINE(
+            parser, STATUS_INVALID_ARGUMENT,
+            "has the integer %.40s, which float64 cannot hold; send it as int64 or "
+            "uint64 in .npy or JSON, or write real in the banner to have it rounded",
+            parser->word);
     return parser->field == COMPLEX ? read_real(parser, &value->im) : STATUS_OK;
 }
 
@@ -285,12 +332,32 @@ static enum status read_array(struct parser *parser, struct input *input)
     return rope_append(input->bytes, matrix.data, tensor_bytes(&matrix), tensor_bytes(&matrix));
 }
 
+static enum status read_header(struct parser *parser)
+{
+    TRY(read_banner(parser));
+    return read_sizes(parser);
+}
+
+enum status matrix_market_preview(struct job *job, const struct rope *start, int64_t size,
+                                  struct file_needs *needs)
+{
+    struct parser parser = {job, rope_begin(start), .line = 1};
+    enum status status = read_header(&parser);
+
+    if (peek(&parser) == EOF) /* the header goes on beyond what has come */
+        return STATUS_OK;
+    TRY(status);
+    return measure(&parser, size, needs);
+}
+
 enum status matrix_market_read(struct job *job, const struct rope *file, struct input *input)
 {
     struct parser parser = {job, rope_begin(file), .line = 1};
+    struct file_needs needs = {0};
 
-    TRY(read_banner(&parser));
-    TRY(read_sizes(&parser, file->size));
+    TRY(read_header(&parser));
+    TRY(measure(&parser, file->size, &needs));
+    TRY(account_check_total(&job->account, job->account.bytes - file->size + needs.host));
     TRY(job_rope(job, &input->bytes));
 
     struct job_mark before = job_mark(job);

@@ -10,6 +10,8 @@
 
 enum { MAGIC_BYTES = 6, ALIGNMENT = 64, LONGEST_HEADER = 1 << 16 };
 
+_Static_assert(MAGIC_BYTES + 6 + LONGEST_HEADER <= FILE_PREVIEW_BYTES, "a preview holds a header");
+
 static const char kind_letters[] = {[KIND_BOOL] = 'b',
                                     [KIND_SIGNED] = 'i',
                                     [KIND_UNSIGNED] = 'u',
@@ -193,6 +195,35 @@ static enum status swap_bytes(struct job *job, struct input *input)
     return STATUS_OK;
 }
 
+static enum status check_length(const struct tensor *tensor, int64_t bytes)
+{
+    if (bytes == tensor_bytes(tensor))
+        return STATUS_OK;
+    return FAIL(STATUS_SHAPE_MISMATCH,
+                "the .npy file %s: %s %s takes %" PRId64 " bytes, and it has %" PRId64
+                " after its header",
+                bytes < tensor_bytes(tensor) ? "is cut short" : "holds more than one array",
+                dtype_names[tensor->dtype], tensor_shape_text(tensor).text, tensor_bytes(tensor),
+                max_i64(bytes, 0));
+}
+
+enum status npy_preview(struct job *job, const struct rope *start, int64_t size,
+                        struct file_needs *needs)
+{
+    struct job_mark before = job_mark(job);
+    struct header header = {0};
+    struct tensor tensor;
+    int64_t offset;
+
+    TRY(read_header(job, start, &header, &offset));
+    job_rewind(job, before);
+    TRY(tensor_init(&tensor, header.dtype, header.rank, header.shape));
+    needs->device = tensor_bytes(&tensor);
+    needs->length = offset + tensor_bytes(&tensor);
+    needs->host = needs->length + (header.big_endian ? tensor_bytes(&tensor) : 0);
+    return size ? check_length(&tensor, size - offset) : STATUS_OK;
+}
+
 enum status npy_read(struct job *job, struct rope *file, struct input *input)
 {
     struct tensor *tensor = &input->tensor;
@@ -202,16 +233,7 @@ enum status npy_read(struct job *job, struct rope *file, struct input *input)
     TRY(tensor_init(tensor, header.dtype, header.rank, header.shape));
     tensor_pack(tensor, header.column_major ? ORDER_F : ORDER_C);
     input->bytes = file;
-
-    int64_t bytes = file->size - input->offset;
-
-    if (bytes != tensor_bytes(tensor))
-        return FAIL(STATUS_SHAPE_MISMATCH,
-                    "the .npy file %s: %s %s takes %" PRId64 " bytes, and it has %" PRId64
-                    " after its header",
-                    bytes < tensor_bytes(tensor) ? "is cut short" : "holds more than one array",
-                    dtype_names[tensor->dtype], tensor_shape_text(tensor).text,
-                    tensor_bytes(tensor), max_i64(bytes, 0));
+    TRY(check_length(tensor, file->size - input->offset));
     return header.big_endian ? swap_bytes(job, input) : STATUS_OK;
 }
 

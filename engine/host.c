@@ -42,24 +42,42 @@ static bool add_within(_Atomic int64_t *total, int64_t bytes, int64_t limit)
     return false;
 }
 
-static enum status reserve(struct account *account, int64_t bytes)
+static enum status too_large(const struct host *host)
 {
-    struct host *host = account->host;
+    return FAIL(STATUS_TOO_LARGE,
+                "the request and its reply need more than the %" PRId64
+                " bytes of host memory that the server may use (--host-memory)",
+                host->limit);
+}
 
-    if (!add_within(&account->bytes, bytes, account->limit ? account->limit : host->limit))
-        return FAIL(STATUS_TOO_LARGE,
-                    "the request and its reply need more than the %" PRId64
-                    " bytes of host memory that the server may use (--host-memory)",
-                    host->limit);
-    if (add_within(&host->used, bytes, host->limit))
-        return STATUS_OK;
-    int64_t needed = atomic_fetch_sub(&account->bytes, bytes);
+static int64_t limit_of(const struct account *account)
+{
+    return account->limit ? account->limit : account->host->limit;
+}
 
-    if (host->stored && !account->lasting && needed > host->limit - host->stored->bytes)
+enum status account_check_total(const struct account *account, int64_t total)
+{
+    const struct host *host = account->host;
+
+    if (total > limit_of(account))
+        return too_large(host);
+    if (host->stored && !account->lasting && total > host->limit - host->stored->bytes)
         return FAIL(STATUS_OUT_OF_MEMORY,
                     "the request does not fit beside the stored tensors in the server's %" PRId64
                     " bytes of host memory (--host-memory); delete some",
                     host->limit);
+    return STATUS_OK;
+}
+
+static enum status reserve(struct account *account, int64_t bytes)
+{
+    struct host *host = account->host;
+
+    if (!add_within(&account->bytes, bytes, limit_of(account)))
+        return too_large(host);
+    if (add_within(&host->used, bytes, host->limit))
+        return STATUS_OK;
+    TRY(account_check_total(account, atomic_fetch_sub(&account->bytes, bytes)));
     return FAIL(STATUS_OVERLOADED,
                 "other requests hold the server's %" PRId64
                 " bytes of host memory (--host-memory); try again shortly",

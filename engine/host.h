@@ -42,6 +42,9 @@ struct host_usage host_usage(struct host *host);
 enum status account_charge(struct account *account, int64_t bytes);
 void account_refund(struct account *account, int64_t bytes);
 
+/* Fails in the first two of those ways if the account could not hold `total`. Charges nothing. */
+enum status account_check_total(const struct account *account, int64_t total);
+
 /* A charged buffer. */
 enum status account_take(struct account *account, int64_t bytes, struct block **block);
 void account_give(struct account *account, struct block *block);

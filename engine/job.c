@@ -2,6 +2,7 @@
 
 #include "core/util.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -222,6 +223,16 @@ bool job_reorders_an_output(const struct job *job)
             !tensor_is_packed(&job->slots[job->outputs[i].slot].tensor, job->order))
             return true;
     return false;
+}
+
+enum status job_check_device_room(const struct job *job, int64_t bytes)
+{
+    if (bytes <= job->most_memory)
+        return STATUS_OK;
+    return FAIL(STATUS_TOO_LARGE,
+                "the inputs need at least %" PRId64 " bytes, and the device has %" PRId64
+                " (--device-memory)",
+                bytes, job->most_memory);
 }
 
 enum status job_check(const struct job *job)

@@ -112,7 +112,8 @@ enum status job_keep_text(struct job *job, const char **text);
 /* Makes room for the program; the `add` functions below stay within these counts. */
 enum status job_reserve(struct job *job, int inputs, int steps, int outputs);
 
-/* Gives the new slot, whose bytes are at `offset` in one of the job's ropes. */
+/* Gives the new slot, whose bytes are at `offset` in one of the job's ropes. A sparse
+ * matrix has a rope to itself, and may be in the short form of sparse_input.h. */
 int job_add_input(struct job *job, const struct tensor *tensor, bool untyped, struct rope *source,
                   int64_t offset);
 
@@ -147,6 +148,9 @@ enum status job_reserve_outputs(struct job *job);
 
 /* Whether some output that is returned is not laid out in the job's order. */
 bool job_reorders_an_output(const struct job *job);
+
+/* Fails if inputs that take this many bytes could not be on any device. */
+enum status job_check_device_room(const struct job *job, int64_t bytes);
 
 /* Fails once the deadline has passed or whoever waited has left. */
 enum status job_check(const struct job *job);

@@ -45,6 +45,15 @@ enum status rope_extend(struct rope *rope, int64_t bytes)
     return STATUS_OK;
 }
 
+int64_t rope_capacity(const struct rope *rope)
+{
+    int64_t bytes = 0;
+
+    for (const struct block *block = rope->first; block; block = block->next)
+        bytes += block->size;
+    return bytes;
+}
+
 void rope_release(struct rope *rope)
 {
     while (rope->first) {

@@ -33,6 +33,9 @@ enum status rope_extend(struct rope *rope, int64_t bytes);
 /* `expected` counts these bytes too. */
 enum status rope_append(struct rope *rope, const void *data, int64_t bytes, int64_t expected);
 
+/* The bytes that its buffers take from its account. */
+int64_t rope_capacity(const struct rope *rope);
+
 /* Leaves the rope empty. */
 void rope_release(struct rope *rope);
 

@@ -2,6 +2,7 @@
 #include "core/util.h"
 #include "engine/custom.h"
 #include "engine/engine.h"
+#include "engine/sparse_input.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -218,7 +219,9 @@ static enum status run(struct engine *engine, struct job *job, struct watch watc
     TRY(engine_check_limits(engine, job));
     TRY(job_check(job));
     TRY(prepare_changes(engine, job));
+    TRY(sparse_input_check_room(job));
     TRY(job_reserve_outputs(job));
+    TRY(sparse_input_expand_all(job));
     job->may_overwrite = may_overwrite(job);
 
     enum status status =

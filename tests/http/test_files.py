@@ -320,3 +320,28 @@ def test_bad_forms(caller):
     ]:
         assert_problem(caller.request("POST", "/v1/solve?check=1", *sent), *kind, pointer, says)
     assert_problem(caller.request("PUT", "/v1/tensors/f", body, headers), *INVALID, says="2 parts")
+
+
+@pytest.mark.parametrize("field", ["integer", "unsigned-integer"])
+def test_an_integer_is_read_exactly_or_refused(client, field):
+    def put(field, number):
+        file = f"%%MatrixMarket matrix array {field} general\n1 1\n{number}\n"
+        return client.request("PUT", "/v1/tensors/x", file.encode())
+
+    for kind, number in [(field, 2**53), (field, f"+00{2**63}"), ("real", 2**53 + 1)]:
+        put(kind, number).success()
+        assert client.fetch("x").item() == float(number)
+    for number in [2**53 + 1, -(2**62) - 1, 2**64 - 1]:
+        assert_problem(put(field, number), 400, "invalid_argument", None, f"integer {number}")
+
+
+def test_finite_duplicates_never_sum_to_infinity(client):
+    file = b"%%MatrixMarket matrix coordinate real general\n2 2 2\n2 1 1e308\n2 1 1e308\n"
+    halves = {"format": "coo", "shape": [2, 2], "row": [1, 1], "col": [0, 0], "dtype": "float16"}
+    for reply in [
+        client.request("PUT", "/v1/tensors/x", file),
+        client.send("PUT", "x", halves | {"values": [60000, 60000]}),
+    ]:
+        assert_problem(reply, 400, "invalid_argument", None, "duplicates at [1, 0]")
+    client.put("x", halves | {"values": [60000, "Infinity"]})
+    assert client.get("/v1/tensors/x?encoding=list")["values"]["data"] == ["Infinity"]
