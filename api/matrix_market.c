@@ -209,9 +209,11 @@ static enum status read_sizes(struct parser *parser)
 /* Each word takes a character and a space. */
 static int64_t least_entry_bytes(const struct parser *parser)
 {
-    int64_t values = parser->field == COMPLEX ? 2 : parser->field != PATTERN;
+    int64_t values = parser->field == COMPLEX ? 2 : 1;
 
-    return 2 * (values + (parser->layout == COORDINATE ? 2 : 0));
+    if (parser->layout == ARRAY)
+        return 2 * values;
+    return 2 * (2 + (parser->field == PATTERN ? 0 : values));
 }
 
 /* Judges the sizes before any memory is taken for them. `file_size` is 0 if it is unknown. */
