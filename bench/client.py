@@ -80,6 +80,6 @@ class Client:
 def request_head(line: str, length: int, media_type: str, key: str | None = None) -> bytes:
     authorization = f"Authorization: Bearer {key}\r\n" if key else ""
     return (
-        f"{line} HTTP/1.1\r\nHost: bench\r\n{authorization}Content-Type: {media_type}\r\n"
+        f"{line} HTTP/1.1\r\nHost: localhost\r\n{authorization}Content-Type: {media_type}\r\n"
         f"Accept: {media_type}\r\nContent-Length: {length}\r\n\r\n"
     ).encode()

@@ -108,7 +108,7 @@ class Client(Caller):
 
     def open(self, path: str, length: int) -> socket.socket:
         sock = socket.create_connection(("127.0.0.1", self.port), 10 * TIMEOUT_SECONDS)
-        head = f"POST {path} HTTP/1.1\r\nHost: soak\r\nAuthorization: Bearer {KEY}\r\n"
+        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {KEY}\r\n"
         sock.sendall(f"{head}Content-Length: {length}\r\n\r\n".encode())
         return sock
 

@@ -76,7 +76,7 @@ def test_the_probe_follows_readiness():
     [
         b"",
         b"GET /healthz HTTP/1.1\r\nX: ",
-        b"POST /v1/gemm HTTP/1.1\r\nHost: x\r\nContent-Length: 999999\r\n\r\n{",
+        b"POST /v1/gemm HTTP/1.1\r\nHost: localhost\r\nContent-Length: 999999\r\n\r\n{",
     ],
     ids=["first line", "headers", "body"],
 )
@@ -115,7 +115,7 @@ def test_a_client_that_does_not_read_is_ended():
 def test_a_connection_in_use_outlives_the_timeout():
     with Server("--backend", "cpu", "--timeout", "1") as server, connect(server) as sock:
         for _ in range(8):
-            sock.sendall(b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n")
+            sock.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
             assert read_reply(sock).status == 200
             time.sleep(0.3)
 
@@ -140,7 +140,9 @@ def test_refusals_leave_memory_flat():
 
 def test_a_chunked_body_is_refused_before_it_ends():
     with Server("--backend", "cpu", "--max-body", "1K") as server, connect(server) as sock:
-        sock.sendall(b"POST /v1/gemm HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n")
+        sock.sendall(
+            b"POST /v1/gemm HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n"
+        )
         sock.sendall(b"800\r\n" + b" " * 0x800 + b"\r\n")
         assert_problem(read_reply(sock), 413, "too_large", None, "--max-body")
 
@@ -156,8 +158,10 @@ def test_a_chunked_body_is_refused_before_it_ends():
 )
 def test_a_body_whose_end_is_in_doubt_ends_the_connection(cpu_server, headers, says):
     with connect(cpu_server) as sock:
-        body = '{"x": 1}GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n'
-        sock.sendall(f"POST /v1/abs HTTP/1.1\r\nHost: x\r\n{headers}\r\n\r\n{body}".encode())
+        body = '{"x": 1}GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n'
+        sock.sendall(
+            f"POST /v1/abs HTTP/1.1\r\nHost: localhost\r\n{headers}\r\n\r\n{body}".encode()
+        )
         received = sock.makefile("rb").read()
     assert re.findall(rb"HTTP/1.1 (\d+)", received) == [b"400"]
     assert says.encode() in received

@@ -33,7 +33,7 @@ def test_every_request_gets_its_own_answer_or_its_deadline(backend):
 
 def test_requests_sent_without_waiting_are_answered_in_order(server):
     bodies = [to_json({"a": [[n]], "b": [[n]]}) for n in range(50)]
-    head = b"POST /v1/gemm HTTP/1.1\r\nHost: test\r\nContent-Length: %d\r\n\r\n"
+    head = b"POST /v1/gemm HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
     with socket.create_connection(("127.0.0.1", server.port), 30) as sock:
         sock.sendall(b"".join(head % len(body) + body for body in bodies))
         replies = (json.loads(line) for line in sock.makefile("rb") if line.startswith(b"{"))
