@@ -1,17 +1,77 @@
 #include "api/access.h"
 
+#include <arpa/inet.h>
 #include <string.h>
 
-static bool is_listed(const char *origins, const char *origin)
-{
-    while (origins && *(origins += strspn(origins, ", "))) {
-        size_t length = strcspn(origins, ", ");
+enum { MAX_HOST_NAME = 255 };
 
-        if (length == strlen(origin) && strncasecmp(origins, origin, length) == 0)
+static bool is_listed(const char *list, const char *item)
+{
+    while (list && *(list += strspn(list, ", "))) {
+        size_t length = strcspn(list, ", ");
+
+        if (length == strlen(item) && strncasecmp(list, item, length) == 0)
             return true;
-        origins += length;
+        list += length;
     }
     return false;
+}
+
+/* Copies a Host header's name or address, without brackets, a last dot or the port. */
+static bool read_host(const char *host, char name[MAX_HOST_NAME + 1])
+{
+    bool bracketed = *host == '[';
+    const char *start = host + bracketed;
+    size_t length = strcspn(start, bracketed ? "]" : ": \t");
+    const char *rest = start + length;
+
+    if (length == 0 || length > MAX_HOST_NAME || (bracketed && *rest++ != ']'))
+        return false;
+    if (*rest == ':')
+        rest += 1 + strspn(rest + 1, "0123456789");
+    length -= !bracketed && start[length - 1] == '.';
+    memcpy(name, start, length);
+    name[length] = '\0';
+    return rest[strspn(rest, " \t")] == '\0';
+}
+
+static bool is_allowed_host(const char *hosts, const char *host)
+{
+    char name[MAX_HOST_NAME + 1];
+    struct in6_addr address;
+
+    if (is_listed(hosts, "*"))
+        return true;
+    if (!read_host(host, name))
+        return false;
+    if (*host == '[')
+        return inet_pton(AF_INET6, name, &address) == 1;
+    return inet_pton(AF_INET, name, &address) == 1 || strcasecmp(name, "localhost") == 0 ||
+           is_listed(hosts, name);
+}
+
+enum status access_check_host(const struct request *request)
+{
+    const struct access *access = &request->api->access;
+    const struct route *route = request->match.route;
+    const char *host = request_header(request, "Host");
+
+    /* The probe port serves nothing private, and monitors call it by any name. */
+    if (request->head.on_probe_port)
+        return STATUS_OK;
+    /* Health checks often send no Host. A browser always sends one. */
+    if (!host || !*host)
+        return route && route->probe
+                   ? STATUS_OK
+                   : FAIL(STATUS_MALFORMED_BODY,
+                          "the request has no Host header; send the server's name or address");
+    /* A page that points its own name at the server has no key, so keys stop it already. */
+    if ((access->identify && !access->hosts) || is_allowed_host(access->hosts, host))
+        return STATUS_OK;
+    return FAIL(STATUS_FORBIDDEN,
+                "the Host header is '%.100s', and this server answers only to localhost, IP "
+                "addresses and the names in --allowed-hosts",
+                host);
 }
 
 /* A proxy in front may add TLS, but none takes it away. */

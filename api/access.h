@@ -1,7 +1,13 @@
-/* Who may make a request: its origin, its key, and what is for admins. No state of its own. */
+/* Who may make a request: its host, its origin, its key, and what is for admins. No state. */
 #pragma once
 
 #include "api/request.h"
+
+/*
+ * Refuses a missing Host, and a name that a web page could have pointed at this server. Call it
+ * before access_check_origin, which takes the Host for the server's own.
+ */
+enum status access_check_host(const struct request *request);
 
 /* Refuses a foreign Origin, and makes a preflight from an allowed one a route of its own. */
 enum status access_check_origin(struct request *request);

@@ -17,12 +17,12 @@ struct caller {
 
 #define DEFAULT_CALLER "default"
 
-/* Zeroed, it admits every caller as an admin, and no foreign origin. */
+/* Zeroed, it admits every caller as an admin, and no foreign origin or host name. */
 struct access {
     /* Sets `caller` if the key is known. Called on any thread. */
     bool (*identify)(void *keys, const char *key, size_t length, struct caller *caller);
     void *keys;
-    const char *origins; /* joined by commas; "*" is any */
+    const char *origins, *hosts; /* each is NULL or a list joined by commas; "*" is any */
     bool tls;
     bool has_probe_port;
 };

@@ -116,6 +116,7 @@ static enum status admit(struct request *request)
         unrouted = *error_last();
     if (request->head.ambiguity)
         return FAIL(STATUS_MALFORMED_BODY, "%s", request->head.ambiguity);
+    TRY(access_check_host(request));
     TRY(access_check_origin(request));
     if (!request->head.on_probe_port)
         TRY(access_identify(request));

@@ -97,28 +97,50 @@ static enum MHD_Result add_to_query(void *argument, enum MHD_ValueKind kind, con
     return query->count < MAX_QUERY ? MHD_YES : MHD_NO;
 }
 
-struct framing {
-    int lengths;
+struct header_check {
+    int lengths, hosts, namespaces;
     const char *ambiguity;
 };
 
-/* A proxy in front might find the body's end elsewhere, and take the rest for a request. */
-static enum MHD_Result check_framing(void *argument, enum MHD_ValueKind kind, const char *name,
-                                     const char *value)
+/* libmicrohttpd 0.9 adds the second line of a folded header to its name, which hides the header. */
+static bool is_folded(const char *name)
 {
-    struct framing *framing = argument;
+    static const char *const vital[] = {"Content-Length", "Transfer-Encoding", "Linalgd-Namespace"};
+
+    for (int i = 0; i < COUNT_OF(vital); i++) {
+        size_t length = strlen(vital[i]);
+
+        if (strncasecmp(name, vital[i], length) == 0 && name[length] && name[length] != '-')
+            return true;
+    }
+    return false;
+}
+
+/* Finds what a proxy in front might read otherwise: the body's end, the host or the namespace. */
+static enum MHD_Result check_header(void *argument, enum MHD_ValueKind kind, const char *name,
+                                    const char *value)
+{
+    struct header_check *check = argument;
     bool is_coding = strcasecmp(name, "Transfer-Encoding") == 0;
 
     (void)kind;
-    framing->lengths += is_coding || strcasecmp(name, "Content-Length") == 0;
+    check->lengths += is_coding || strcasecmp(name, "Content-Length") == 0;
+    check->hosts += strcasecmp(name, "Host") == 0;
+    check->namespaces += strcasecmp(name, "Linalgd-Namespace") == 0;
     if (strpbrk(name, " \t"))
-        framing->ambiguity = "the name of a header has a space in it or after it";
-    else if (framing->lengths > 1)
-        framing->ambiguity =
+        check->ambiguity = "the name of a header has a space in it or after it";
+    else if (is_folded(name))
+        check->ambiguity = "a header is folded over two lines; send it on one";
+    else if (check->lengths > 1)
+        check->ambiguity =
             "the request has more than one Content-Length or Transfer-Encoding; send one";
+    else if (check->hosts > 1)
+        check->ambiguity = "the request has more than one Host header; send one";
+    else if (check->namespaces > 1)
+        check->ambiguity = "the request has more than one Linalgd-Namespace header; send one";
     else if (is_coding && strcasecmp(value, "chunked") != 0)
-        framing->ambiguity = "the only Transfer-Encoding that this server reads is chunked";
-    return framing->ambiguity ? MHD_NO : MHD_YES;
+        check->ambiguity = "the only Transfer-Encoding that this server reads is chunked";
+    return check->ambiguity ? MHD_NO : MHD_YES;
 }
 
 /* An escaped NUL would cut a name short unnoticed, so text that has one stays as it came. */
@@ -186,11 +208,11 @@ static enum MHD_Result begin(struct http *http, struct MHD_Connection *connectio
                              const char *method, void **state)
 {
     struct peer *peer = peer_of(connection);
-    struct framing framing = {0};
+    struct header_check check = {0};
 
     if (!peer)
         return MHD_NO;
-    MHD_get_connection_values(connection, MHD_HEADER_KIND, check_framing, &framing);
+    MHD_get_connection_values(connection, MHD_HEADER_KIND, check_header, &check);
 
     struct request_head head = {
         .method = method,
@@ -198,7 +220,7 @@ static enum MHD_Result begin(struct http *http, struct MHD_Connection *connectio
         .began = peer->request_began,
         .on_probe_port = http->is_probe_port,
         .past_limit = !peer_admit(peer),
-        .ambiguity = framing.ambiguity,
+        .ambiguity = check.ambiguity,
         .header = find_header,
         .watch = {client_gone, connection},
     };

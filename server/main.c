@@ -82,6 +82,7 @@ static enum status open_access(struct service *service, const struct settings *s
         .identify = settings->api_keys || settings->api_key ? keys_identify : NULL,
         .keys = &service->keys,
         .origins = settings->cors_origin,
+        .hosts = settings->allowed_hosts,
         .tls = settings->tls_cert != NULL,
         .has_probe_port = settings->probe_listen.size > 0,
     };

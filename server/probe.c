@@ -8,7 +8,8 @@
 
 enum { PATIENCE_SECONDS = 3, STATUS_LENGTH = sizeof "HTTP/1.1 200" - 1 };
 
-static const char question[] = "HEAD /readyz HTTP/1.1\r\nHost: probe\r\nConnection: close\r\n\r\n";
+static const char question[] =
+    "HEAD /readyz HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n";
 
 /* The probe sends no secret and asks its own server, so it takes any certificate. */
 static void ask_with_tls(int fd, char *answer, size_t room)

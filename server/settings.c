@@ -135,22 +135,41 @@ static const char *parse_address(const struct setting *setting, const char *text
     return address_parse(member, text) ? NULL : "HOST:PORT, such as 127.0.0.1:8080 or [::1]:8080";
 }
 
+static bool matches(const char *pattern, const char *text)
+{
+    regex_t compiled;
+
+    if (regcomp(&compiled, pattern, REG_EXTENDED | REG_ICASE | REG_NOSUB) != 0)
+        return false;
+
+    bool matched = regexec(&compiled, text, 0, NULL, 0) == 0;
+
+    regfree(&compiled);
+    return matched;
+}
+
+#define STAR_OR_LIST(item) "^([*]|" item "( *, *" item ")*)$"
+
 /* Browsers send an origin with no path, so one with even a slash would never match. */
 #define ORIGIN "([a-z][a-z0-9+.-]*://[][a-z0-9._:-]+|null)"
+#define HOST "([a-z0-9_-]+([.][a-z0-9_-]+)*|[[][0-9a-f:.]+[]])"
 
 static const char *parse_origins(const struct setting *setting, const char *text, void *member)
 {
-    static const char pattern[] = "^([*]|" ORIGIN "( *, *" ORIGIN ")*)$";
-    regex_t origins;
-    bool valid = regcomp(&origins, pattern, REG_EXTENDED | REG_ICASE | REG_NOSUB) == 0;
-
     (void)setting;
-    if (valid) {
-        valid = regexec(&origins, text, 0, NULL, 0) == 0;
-        regfree(&origins);
-    }
     *(const char **)member = text;
-    return valid ? NULL : "*, or origins such as https://example.com:8443, with commas between";
+    return matches(STAR_OR_LIST(ORIGIN), text)
+               ? NULL
+               : "*, or origins such as https://example.com:8443, with commas between";
+}
+
+static const char *parse_hosts(const struct setting *setting, const char *text, void *member)
+{
+    (void)setting;
+    *(const char **)member = text;
+    return matches(STAR_OR_LIST(HOST), text)
+               ? NULL
+               : "*, or whole names such as gpu.example.com, with no port and with commas between";
 }
 
 #define AT(member) offsetof(struct settings, member)
@@ -172,6 +191,8 @@ static const struct setting table[] = {
     {"tls-key", parse_path, AT(tls_key), "PATH", .help = "Its private key"},
     {"cors-origin", parse_origins, AT(cors_origin), "LIST",
      .help = "The origins whose web pages may call, such as https://example.com; * for any"},
+    {"allowed-hosts", parse_hosts, AT(allowed_hosts), "LIST",
+     .help = "Host names to answer to besides localhost; * for any, the default with keys"},
     {"allow-modules", parse_switch, AT(allow_modules),
      .help = "Let admin keys upload and run CUDA code, which trusts them like the operator"},
     {"backend", parse_choice, AT(backend), "auto|cuda|cpu", "auto",

@@ -11,8 +11,9 @@ enum backend_choice { BACKEND_AUTO, BACKEND_CUDA, BACKEND_CPU };
 
 struct settings {
     struct address listen, probe_listen;
-    const char *api_keys, *api_key, *tls_cert, *tls_key, *cors_origin; /* each may be NULL */
-    int backend;                                                       /* a backend_choice */
+    /* Each of these strings may be NULL. */
+    const char *api_keys, *api_key, *tls_cert, *tls_key, *cors_origin, *allowed_hosts;
+    int backend; /* a backend_choice */
     struct engine_config engine;
     int64_t max_body, max_connections;
     double timeout, drain_delay, drain_timeout;

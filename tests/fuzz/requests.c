@@ -22,6 +22,8 @@ static const char *find_header(void *client, const char *name)
 {
     const struct message *message = client;
 
+    if (strcmp(name, "Host") == 0)
+        return "localhost";
     if (strcmp(name, "Content-Type") == 0)
         return message->content_type;
     return strcmp(name, "Accept") == 0 ? message->accept : NULL;
