@@ -181,14 +181,23 @@ enum status access_require_admin(const struct request *request, const char *what
                 request->caller.name);
 }
 
+/* Vary also keeps callers apart in a cache that is set up to ignore Cache-Control. */
+static void add_cache_headers(struct request *request)
+{
+    bool is_static = request->error.status == STATUS_OK && request->match.route->is_static;
+
+    reply_header(&request->reply, "Cache-Control", is_static ? "no-cache" : "no-store");
+    reply_header(&request->reply, "Vary",
+                 is_static ? "Origin" : "Accept, Authorization, Linalgd-Namespace, Origin");
+}
+
 void access_add_headers(struct request *request)
 {
     struct reply *reply = &request->reply;
 
     if (request->error.status == STATUS_UNAUTHENTICATED)
         reply_header(reply, "WWW-Authenticate", "Bearer realm=\"linalgd\"");
-    if (request->api->access.origins)
-        reply_header(reply, "Vary", "Origin");
+    add_cache_headers(request);
     if (!request->allowed_origin)
         return;
     reply_header(reply, "Access-Control-Allow-Origin", request->allowed_origin);

@@ -20,5 +20,5 @@ enum status access_identify(struct request *request);
 
 enum status access_require_admin(const struct request *request, const char *what);
 
-/* What a browser or a refused client needs to be told, for any reply. */
+/* What a browser, a cache or a refused client needs to be told, for any reply. */
 void access_add_headers(struct request *request);

@@ -31,7 +31,6 @@ enum status handle_page(struct request *request)
         TRY(reply_open(reply, 200, files[i].media_type));
         reply_header(reply, "Content-Security-Policy",
                      "default-src 'self'; img-src data:; frame-ancestors 'none'");
-        reply_header(reply, "Cache-Control", "no-cache");
         fputs(files[i].text, reply->out);
         return reply_close(reply);
     }

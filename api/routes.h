@@ -34,6 +34,7 @@ struct route {
     const char *const *members; /* of the body, if it is an object that no operation declares */
     const char *reply_type;     /* JSON if NULL */
     const char *reply_schema;   /* NULL for 204 */
+    bool is_static;             /* its reply is public and constant, so a cache may keep it */
     bool is_unlisted;           /* in the specification */
     bool may_create;            /* and answer 201 */
 };

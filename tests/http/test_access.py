@@ -193,7 +193,8 @@ def test_a_named_origin_may_call(locked):
     assert "Authorization" in preflight.headers["Access-Control-Allow-Headers"]
     for key, wanted in [("shop-secret", 200), (None, 401)]:
         reply = Caller(locked.port, key=key).request("GET", "/v1/tensors", None, {"Origin": PAGE})
-        assert (reply.status, reply.headers["Vary"]) == (wanted, "Origin")
+        assert reply.status == wanted
+        assert "Origin" in reply.headers["Vary"].split(", ")
         assert reply.headers["Access-Control-Allow-Origin"] == PAGE
 
 

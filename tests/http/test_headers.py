@@ -109,3 +109,27 @@ def test_a_folded_header_is_never_taken_for_an_absent_one(cpu_server):
 def test_health_checks_need_no_host(cpu_server):
     for path in ["/healthz", "/readyz", "/metrics"]:
         assert send_raw(cpu_server.port, f"GET {path} HTTP/1.0").status == 200
+
+
+def test_no_cache_may_keep_a_reply_that_is_not_public_and_static(cpu_server):
+    caller = Caller(cpu_server.port, "cached")
+    for status, reply in [
+        (201, caller.send("PUT", "x", [[1]])),
+        (200, caller.send("GET", "x")),
+        (200, caller.send("HEAD", "x")),
+        (200, caller.request("GET", "/v1/tensors/x", None, {"Accept": "application/x-npy"})),
+        (200, caller.request("GET", "/v1/tensors")),
+        (200, caller.post("abs", x=1)),
+        (200, caller.request("GET", "/v1/stats")),
+        (200, caller.request("GET", "/readyz")),
+        (204, caller.send("DELETE", "x")),
+        (404, caller.send("GET", "x")),
+        (404, caller.request("GET", "/page/none")),
+        (404, caller.request("GET", "/none")),
+        (403, caller.request("GET", "/", None, {"Host": "page.example"})),
+        (400, caller.request("POST", "/v1/abs", iter([b"]"]))),
+    ]:
+        assert (reply.status, reply.headers.get_all("Cache-Control")) == (status, ["no-store"])
+        assert {"Authorization", "Linalgd-Namespace"} < set(reply.headers["Vary"].split(", "))
+    for path in ["/", "/page/main.js", "/openapi.json"]:
+        assert caller.request("GET", path).headers.get_all("Cache-Control") == ["no-cache"]
