@@ -52,6 +52,14 @@ enum status file_reply_choose(struct request *request)
     return account_charge(&request->job->account, 2 * matrix_market_bytes(tensor));
 }
 
+static bool repeats_a_code(const struct notes *notes, int index)
+{
+    for (int i = 0; i < index; i++)
+        if (strcmp(notes->warnings[i].code, notes->warnings[index].code) == 0)
+            return true;
+    return false;
+}
+
 static void add_warnings(struct request *request)
 {
     const struct notes *notes = &request->job->notes;
@@ -60,7 +68,7 @@ static void add_warnings(struct request *request)
     for (int i = 0; i < notes->warning_count; i++) {
         size_t length = strlen(codes);
 
-        if (!strstr(codes, notes->warnings[i].code))
+        if (!repeats_a_code(notes, i))
             snprintf(codes + length, sizeof request->warning_codes - length, "%s%s",
                      length ? ", " : "", notes->warnings[i].code);
     }

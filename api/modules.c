@@ -2,8 +2,8 @@
 
 #include "api/build.h"
 #include "api/params.h"
-#include "api/problem.h"
 #include "api/recipe.h"
+#include "api/text.h"
 #include "core/util.h"
 
 static json_t *kernel_json(const struct kernel *kernel)
@@ -22,7 +22,7 @@ static json_t *kernel_json(const struct kernel *kernel)
 
 static json_t *log_json(const struct module *module)
 {
-    return problem_text(module->log.data ? module->log.data : "");
+    return text_to_json(module->log.data ? module->log.data : "");
 }
 
 /* As it is on device 0. */

@@ -1,10 +1,12 @@
 #include "api/outputs.h"
 
 #include "api/lists.h"
+#include "api/text.h"
 #include "core/util.h"
 #include "engine/custom.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 /* The most that an output takes of a reply besides its name and its data. */
@@ -53,7 +55,9 @@ static void write_description(FILE *out, const struct tensor *tensor)
 
 void outputs_begin_reference(FILE *out, const char *name, const struct tensor *tensor)
 {
-    fprintf(out, "{\"ref\": \"%s\", ", name);
+    fputs("{\"ref\": ", out);
+    text_write_json(out, name);
+    fputs(", ", out);
     write_description(out, tensor);
 }
 
@@ -123,12 +127,14 @@ enum status outputs_write(struct request *request, const struct output *output)
     return STATUS_OK;
 }
 
-/* Warnings are our own words, with nothing in them that JSON would need to escape. */
 static void write_warning(const struct request *request, const struct warning *warning)
 {
     FILE *out = request->reply.out;
 
-    fprintf(out, "{\"code\": \"%s\", \"detail\": \"%s\"", warning->code, warning->detail);
+    fputs("{\"code\": ", out);
+    text_write_json(out, warning->code);
+    fputs(", \"detail\": ", out);
+    text_write_json(out, warning->detail);
     if (request->is_program)
         fprintf(out, ", \"step\": %d", warning->step);
     fputc('}', out);
@@ -148,12 +154,17 @@ static void write_meta(const struct request *request)
 
     fprintf(out, "{\"backend\": \"%s\", \"device\": %d, ", request->api->engine->backend->name,
             request->job->device);
-    if (notes->has_rcond)
+    if (notes->has_rcond && isfinite(notes->rcond))
         fprintf(out, "\"rcond\": %.6g, ", notes->rcond);
     if (notes->factored || notes->reused_factors)
         fprintf(out, "\"factorization\": \"%s\", ", notes->factored ? "computed" : "reused");
     if (notes->approximate)
         fputs("\"approximate\": true, ", out);
+    if (notes->method) {
+        fputs("\"method\": ", out);
+        text_write_json(out, notes->method);
+        fputs(", ", out);
+    }
     if (request->job->custom)
         write_geometry(out, &request->job->custom->geometry);
     fputs("\"warnings\": [", out);
@@ -168,16 +179,6 @@ static void write_meta(const struct request *request)
     fputs("}}", out);
 }
 
-/* A program's client chooses the names. */
-static enum status write_name(FILE *out, const char *name)
-{
-    json_t *string = json_string_nocheck(name);
-    int failed = json_dumpf(string, out, JSON_ENCODE_ANY);
-
-    json_decref(string);
-    return failed ? error_unless_allocated(NULL) : STATUS_OK;
-}
-
 enum status outputs_write_all(struct request *request)
 {
     const struct job *job = request->job;
@@ -185,7 +186,7 @@ enum status outputs_write_all(struct request *request)
 
     fputc('{', out);
     for (int i = 0; i < job->output_count; i++) {
-        TRY(write_name(out, job->outputs[i].name));
+        text_write_json(out, job->outputs[i].name);
         fputs(": ", out);
         TRY(outputs_write(request, &job->outputs[i]));
         fputs(", ", out);

@@ -1,9 +1,7 @@
 #include "api/problem.h"
 
 #include "api/build.h"
-
-#include <stdlib.h>
-#include <string.h>
+#include "api/text.h"
 
 const struct problem_kind problem_kinds[STATUS_COUNT] = {
     [STATUS_MALFORMED_BODY] = {400, "malformed_body", "The body cannot be read"},
@@ -36,31 +34,16 @@ const struct problem_kind problem_kinds[STATUS_COUNT] = {
     [STATUS_DEVICE_FULL] = {503, "overloaded", "The server is full"},
 };
 
-json_t *problem_text(const char *text)
-{
-    json_t *string = json_string(text);
-    char *ascii = string ? NULL : strdup(text);
-
-    if (!ascii)
-        return string;
-    for (char *c = ascii; *c; c++)
-        if ((unsigned char)*c > 0x7f)
-            *c = '?';
-    string = json_string(ascii);
-    free(ascii);
-    return string;
-}
-
 enum status problem_reply(struct reply *reply, const struct error *error, json_t *log)
 {
     const struct problem_kind *kind = &problem_kinds[error->status];
     json_t *problem =
         json_pack("{s:i, s:s, s:s, s:o, s:o*}", "status", kind->http_status, "code", kind->code,
-                  "title", kind->title, "detail", problem_text(error->detail), "pointer",
-                  error->pointer[0] ? problem_text(error->pointer) : NULL);
+                  "title", kind->title, "detail", text_to_json(error->detail), "pointer",
+                  error->pointer[0] ? text_to_json(error->pointer) : NULL);
 
     if (error->ref[0])
-        problem = with_member(problem, "ref", json_string(error->ref));
+        problem = with_member(problem, "ref", text_to_json(error->ref));
     if (error->has_step)
         problem = with_member(problem, "step", json_integer(error->step));
     if (log)

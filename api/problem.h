@@ -13,8 +13,5 @@ struct problem_kind {
 
 extern const struct problem_kind problem_kinds[STATUS_COUNT];
 
-/* A JSON string of text that may quote the client's bytes, cut anywhere, and so not be UTF-8. */
-json_t *problem_text(const char *text);
-
 /* Replaces whatever the reply holds. `log`, a compiler's, may be NULL. */
 enum status problem_reply(struct reply *reply, const struct error *error, json_t *log);
