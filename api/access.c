@@ -167,9 +167,7 @@ enum status access_identify(struct request *request)
                     "this server needs an API key, sent as the header Authorization: Bearer KEY");
     key += strlen(scheme);
     key += strspn(key, " ");
-    if (!access->identify(access->keys, key, strcspn(key, " \t"), &request->caller))
-        return FAIL(STATUS_UNAUTHENTICATED,
-                    "the API key is not one of this server's; it may have been withdrawn");
+    TRY(access->identify(access->keys, key, strcspn(key, " \t"), &request->caller));
     return check_audience(request);
 }
 

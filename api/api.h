@@ -19,8 +19,8 @@ struct caller {
 
 /* Zeroed, it admits every caller as an admin, and no foreign origin or host name. */
 struct access {
-    /* Sets `caller` if the key is known. Called on any thread. */
-    bool (*identify)(void *keys, const char *key, size_t length, struct caller *caller);
+    /* Sets `caller`, or fails if the key is not known. Called on any thread. */
+    enum status (*identify)(void *keys, const char *key, size_t length, struct caller *caller);
     void *keys;
     const char *origins, *hosts; /* each is NULL or a list joined by commas; "*" is any */
     bool tls;

@@ -3,200 +3,174 @@
 #include "server/log.h"
 
 #include <errno.h>
-#include <gnutls/crypto.h>
-#include <gnutls/gnutls.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
-#define BLANKS " \t\r\n"
+enum { MOST_LINES_LOGGED = 20 };
 
-enum { DIGEST_BYTES = 32 };
-
-struct key {
-    unsigned char digest[DIGEST_BYTES];
-    struct caller caller;
+/* The bad lines of one reading. */
+struct bad_lines {
+    bool logs;
+    int count;
+    int first;
+    struct error first_error;
 };
 
-static bool digest(const char *key, size_t length, unsigned char bytes[DIGEST_BYTES])
+static void note_bad_line(struct bad_lines *bad, int number)
 {
-    return gnutls_hash_fast(GNUTLS_DIG_SHA256, key, length, bytes) == 0;
+    if (bad->count++ == 0) {
+        bad->first = number;
+        bad->first_error = *error_last();
+    }
+    if (bad->logs && bad->count <= MOST_LINES_LOGGED)
+        log_message("skipping line %d of --api-keys: %s", number, error_last()->detail);
 }
 
-static const struct key *find(const struct key_list *list, const unsigned char *wanted)
+/* Replaces the file's keys with those of its good lines. Returns 0 or an errno. */
+static int read_file(struct key_list *list, const char *path, struct bad_lines *bad)
 {
-    const struct key *found = NULL;
+    key_list_remove_lines(list);
 
-    for (size_t i = 0; i < list->count; i++)
-        if (gnutls_memcmp(list->keys[i].digest, wanted, DIGEST_BYTES) == 0)
-            found = &list->keys[i];
-    return found;
-}
-
-static size_t length_without_blanks(const char *text)
-{
-    size_t length = strlen(text);
-
-    while (length > 0 && strchr(BLANKS, text[length - 1]))
-        length--;
-    return length;
-}
-
-static enum status add(struct key_list *list, const char *name, const char *text, size_t length,
-                       bool is_admin)
-{
-    struct key key = {.caller.is_admin = is_admin};
-    size_t visible = 0;
-
-    while (visible < length && text[visible] > ' ' && text[visible] <= '~')
-        visible++;
-    if (length == 0 || visible < length)
-        return FAIL(STATUS_INVALID_ARGUMENT,
-                    "a key must be visible ASCII characters, with no space");
-    if (!digest(text, length, key.digest))
-        return FAIL(STATUS_INTERNAL, "GnuTLS cannot compute SHA-256");
-    if (find(list, key.digest))
-        return FAIL(STATUS_INVALID_ARGUMENT,
-                    "an earlier line or " KEY_VARIABLE " has that key too");
-
-    struct key *more = reallocarray(list->keys, list->count + 1, sizeof key);
-
-    TRY(error_unless_allocated(more));
-    snprintf(key.caller.name, sizeof key.caller.name, "%s", name);
-    list->keys = more;
-    list->keys[list->count++] = key;
-    return STATUS_OK;
-}
-
-static enum status read_line(struct key_list *list, char *line)
-{
-    line[length_without_blanks(line)] = '\0';
-    line += strspn(line, BLANKS);
-    if (!*line || *line == '#')
-        return STATUS_OK;
-
-    const char *name = strsep(&line, ":");
-    const char *key = strsep(&line, ":");
-
-    if (!key || (line && strcmp(line, "admin") != 0))
-        return FAIL(STATUS_INVALID_ARGUMENT, "a line must be NAME:KEY or NAME:KEY:admin");
-    if (!name_is_valid(name))
-        return FAIL(STATUS_INVALID_ARGUMENT,
-                    "a name must be 1 to %d of A-Z a-z 0-9 . _ - not starting with a dot",
-                    MAX_NAME);
-    return add(list, name, key, strlen(key), line != NULL);
-}
-
-static enum status read_file(struct key_list *list, const char *path)
-{
     FILE *file = fopen(path, "re");
-    enum status status = STATUS_OK;
     char *line = NULL;
     size_t room = 0;
+    ssize_t length;
+    int error = 0;
 
-    for (int number = 1; file && status == STATUS_OK && getline(&line, &room, file) >= 0; number++)
-        if (read_line(list, line) != STATUS_OK) {
-            struct error why = *error_last();
+    if (!file)
+        return errno;
+    for (int number = 1; !error && (length = getline(&line, &room, file)) >= 0; number++) {
+        enum status status = key_list_add_line(list, line, (size_t)length);
 
-            status =
-                FAIL(why.status, "--api-keys %.300s, line %d: %.150s", path, number, why.detail);
-        }
-    list->was_unreadable = status == STATUS_OK && (!file || !feof(file));
-    if (list->was_unreadable)
-        status = FAIL(STATUS_INVALID_ARGUMENT, "cannot read --api-keys %.300s: %s", path,
-                      strerror(errno));
-    free(line);
-    if (file)
-        fclose(file);
-    return status;
-}
-
-static enum status read_all(struct key_list *list, const struct keys *keys)
-{
-    /* A secret that was made from a file often ends in a line break. */
-    if (keys->single && add(list, DEFAULT_CALLER, keys->single, length_without_blanks(keys->single),
-                            true) != STATUS_OK) {
-        struct error why = *error_last();
-
-        return FAIL(why.status, KEY_VARIABLE ": %.150s", why.detail);
+        if (status == STATUS_INVALID_ARGUMENT)
+            note_bad_line(bad, number);
+        else if (status != STATUS_OK)
+            error = ENOMEM;
     }
-    return keys->path ? read_file(list, keys->path) : STATUS_OK;
+    if (!error && !feof(file))
+        error = errno;
+    free(line);
+    fclose(file);
+    return error;
 }
 
-/* On failure the old keys stay. */
-static enum status load(struct keys *keys)
-{
-    struct key_list list = {0};
-    enum status status = read_all(&list, keys);
-
-    free(status == STATUS_OK ? keys->list.keys : list.keys);
-    if (status == STATUS_OK)
-        keys->list = list;
-    keys->tries_again = list.was_unreadable || status == STATUS_OVERLOADED;
-    return status;
-}
-
-/* Notes the file as seen. A pipe can be read only once, so it never counts as changed. */
+/* Notes the file as seen. */
 static bool file_changed(struct keys *keys)
 {
     struct stat then = keys->seen, *now = &keys->seen;
 
-    if (!keys->path)
-        return false;
     if (stat(keys->path, now) != 0)
         *now = (struct stat){0};
-    return !S_ISFIFO(now->st_mode) &&
-           (now->st_dev != then.st_dev || now->st_ino != then.st_ino ||
-            now->st_size != then.st_size || now->st_ctim.tv_sec != then.st_ctim.tv_sec ||
-            now->st_ctim.tv_nsec != then.st_ctim.tv_nsec);
+    return now->st_dev != then.st_dev || now->st_ino != then.st_ino ||
+           now->st_size != then.st_size || now->st_ctim.tv_sec != then.st_ctim.tv_sec ||
+           now->st_ctim.tv_nsec != then.st_ctim.tv_nsec;
 }
 
-enum status keys_open(struct keys *keys, const char *path, const char *single)
+/* A file's time moves in ticks of the kernel's clock, or on some file systems in seconds. */
+static bool is_fresh(const struct stat *file)
 {
-    *keys = (struct keys){.path = path, .single = single};
-    pthread_mutex_init(&keys->lock, NULL);
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+
+    double age = difftime(now.tv_sec, file->st_ctim.tv_sec) +
+                 1e-9 * (double)(now.tv_nsec - file->st_ctim.tv_nsec);
+
+    return fabs(age) < (file->st_ctim.tv_nsec ? 0.02 : 2);
+}
+
+static enum status open_file(struct keys *keys, const char *path)
+{
+    struct bad_lines bad = {0};
+
+    keys->path = path;
     file_changed(keys);
-    TRY(load(keys));
-    if (path && keys->list.count == 0)
+    keys->was_fresh = is_fresh(&keys->seen);
+    if (!S_ISREG(keys->seen.st_mode)) /* a pipe can be read only once */
+        keys->path = NULL;
+
+    int error = read_file(&keys->list, path, &bad);
+
+    if (error)
+        return FAIL(STATUS_INVALID_ARGUMENT, "cannot read --api-keys %.300s: %s", path,
+                    strerror(error));
+    if (bad.count)
+        return FAIL(STATUS_INVALID_ARGUMENT, "--api-keys %.300s, line %d: %.150s", path, bad.first,
+                    bad.first_error.detail);
+    if (keys->list.count == 0)
         return FAIL(STATUS_INVALID_ARGUMENT, "--api-keys %.300s holds no key", path);
     return STATUS_OK;
 }
 
+enum status keys_open(struct keys *keys, const char *path, const char *single)
+{
+    *keys = (struct keys){0};
+    pthread_mutex_init(&keys->lock, NULL);
+    if (single && key_list_add_variable(&keys->list, single) != STATUS_OK) {
+        struct error why = *error_last();
+
+        return FAIL(why.status, KEY_VARIABLE ": %.150s", why.detail);
+    }
+    return path ? open_file(keys, path) : STATUS_OK;
+}
+
 void keys_close(struct keys *keys)
 {
-    free(keys->list.keys);
+    key_list_free(&keys->list);
     pthread_mutex_destroy(&keys->lock);
 }
 
 static void refresh(struct keys *keys)
 {
     bool changed = file_changed(keys);
+    int last_error = keys->error;
 
-    if (!changed && !keys->tries_again)
+    if (!changed && !keys->was_fresh && !last_error)
         return;
 
-    enum status status = load(keys);
+    struct bad_lines bad = {.logs = changed || last_error};
 
-    if (status == STATUS_OK)
-        log_message("read --api-keys again; the number of keys is now %zu", keys->list.count);
-    else if (changed)
-        log_message("keeping the keys as they were: %s", error_last()->detail);
+    keys->was_fresh = is_fresh(&keys->seen);
+    /* Opening a pipe could block every request. */
+    keys->error = S_ISFIFO(keys->seen.st_mode) ? ESPIPE : read_file(&keys->list, keys->path, &bad);
+    if (keys->error)
+        key_list_remove_lines(&keys->list);
+    if (keys->error && keys->error != last_error)
+        log_message("no key of --api-keys works until the file can be read: %s",
+                    strerror(keys->error));
+    else if (!keys->error && bad.logs)
+        log_message("read --api-keys again; the number of keys is now %zu, and of bad lines %d",
+                    keys->list.count, bad.count);
 }
 
-bool keys_identify(void *argument, const char *key, size_t length, struct caller *caller)
+/* While the server is too busy to read the file, a good key should be tried again. */
+static enum status refuse(int error)
+{
+    if (error == EMFILE || error == ENFILE || error == ENOMEM)
+        return FAIL(STATUS_OVERLOADED,
+                    "the server lacks the resources to read its keys; try again shortly");
+    return FAIL(STATUS_UNAUTHENTICATED,
+                "the API key is not one of this server's; it may have been withdrawn");
+}
+
+enum status keys_identify(void *argument, const char *key, size_t length, struct caller *caller)
 {
     struct keys *keys = argument;
-    unsigned char wanted[DIGEST_BYTES];
+    unsigned char digest[DIGEST_BYTES];
 
-    if (!digest(key, length, wanted))
-        return false;
+    TRY(key_digest(key, length, digest));
     pthread_mutex_lock(&keys->lock);
-    refresh(keys);
+    if (keys->path)
+        refresh(keys);
 
-    const struct key *found = find(&keys->list, wanted);
+    const struct caller *found = key_list_find(&keys->list, digest);
+    enum status status = found ? STATUS_OK : refuse(keys->error);
 
     if (found)
-        *caller = found->caller;
+        *caller = *found;
     pthread_mutex_unlock(&keys->lock);
-    return found != NULL;
+    return status;
 }

@@ -2,10 +2,13 @@
 
 import contextlib
 import http.client
+import os
 import resource
 import socket
 import ssl
 import subprocess
+import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -122,31 +125,83 @@ def test_keys_rotate_without_a_restart(locked, keys):
     assert status(locked, "lab-secret-1") == 401
     assert Caller(locked.port, key="lab-secret-3").fetch("x") == [7]
 
-    for spoil in [lambda: keys.write_text("shop:shop-secret\nbroken-secret\n"), keys.unlink]:
-        spoil()
-        assert Caller(locked.port, key="lab-secret-3").request("GET", "/x").status == 404
-        assert (status(locked, "lab-secret-3"), status(locked, "shop-secret")) == (200, 401)
-    assert locked.log.count("keeping the keys as they were") == 2
-
     keys.write_text("")
     assert status(locked, "lab-secret-3") == 401
 
 
-def test_a_key_is_withdrawn_though_the_first_reading_fails(locked, keys):
-    def ask():
-        connection.request("GET", "/v1/tensors", None, {"Authorization": "Bearer shop-secret"})
+def rights(server, *keys):
+    """For each key: 200 for an admin's, 403 for another known one, and 401 for the rest."""
+    return [Caller(server.port, key=key).request("GET", "/v1/stats").status for key in keys]
+
+
+def test_a_removed_key_stops_working_whatever_else_is_wrong(locked, keys):
+    for number, bad in enumerate(["broken-secret", "a/b:secret", "a:secret\0x", "a:secret:admn"]):
+        keys.write_text(KEYS)
+        assert rights(locked, "lab-secret-1", "ops-secret") == [403, 200]
+        keys.write_text("\n" * number + f"{bad}\nshop:shop-secret\nops:ops-secret\n")
+        assert rights(locked, "lab-secret-1", "secret") == [401, 401]
+        assert rights(locked, "shop-secret", "ops-secret") == [403, 403]
+        assert locked.log.count(f"skipping line {number + 1} of --api-keys") == 1
+
+
+def test_a_key_on_two_lines_gets_only_what_both_grant(locked, keys):
+    for lines, wanted in [
+        (["a:secret:admin", "a:secret:admin"], 200),
+        (["a:secret:admin", "a:secret", "a:secret:admin"], 403),
+        (["a:secret", "a:secret:admin"], 403),
+        (["a:secret", "b:secret", "a:secret"], 401),
+    ]:
+        keys.write_text("\n".join([*lines, "shop:shop-secret"]))
+        assert rights(locked, "secret", "shop-secret") == [wanted, 403]
+
+
+def test_a_file_that_cannot_be_read_grants_nothing_until_it_is_back(keys):
+    env = {"LINALGD_API_KEY": "root"}
+    with Server("--backend", "cpu", "--api-keys", str(keys), env=env) as server:
+        for make, remove in [
+            (Path.touch, Path.unlink),
+            (os.mkdir, os.rmdir),
+            (os.mkfifo, os.unlink),
+        ]:
+            keys.unlink()
+            assert rights(server, "ops-secret", "root") == [401, 200]
+            make(keys)
+            assert rights(server, "ops-secret", "root") == [401, 200]
+            remove(keys)
+            keys.write_text(KEYS + "lab:root\n")
+            assert rights(server, "ops-secret", "root") == [200, 200]
+        assert "until the file can be read: No such file" in server.log
+
+
+def test_keys_from_a_pipe_are_read_once(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_text, args=[KEYS], daemon=True).start()
+    with Server("--backend", "cpu", "--api-keys", str(pipe)) as server:
+        pipe.unlink()
+        assert rights(server, "ops-secret") == [200]
+
+
+def test_a_file_as_people_save_it(keys):
+    keys.write_bytes(b"\xef\xbb\xbfa:one \r\n\r\n  b : t#o\t# Ann\r\n#c:old\r\nc:three: admin")
+    with Server("--backend", "cpu", "--api-keys", str(keys)) as server:
+        assert rights(server, "one", "t#o", "old", "three") == [403, 403, 401, 200]
+
+
+def test_no_key_works_while_a_changed_file_cannot_be_opened(locked, keys):
+    def ask(key):
+        connection.request("GET", "/v1/tensors", None, {"Authorization": f"Bearer {key}"})
         with connection.getresponse() as response:
             response.read()
             return response.status
 
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", locked.port)) as connection:
-        assert ask() == 200
+        assert ask("shop-secret") == 200
         limits = resource.prlimit(locked.process.pid, resource.RLIMIT_NOFILE)
         resource.prlimit(locked.process.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
         keys.write_text("lab:lab-secret-1\n")
-        assert ask() == 200
+        assert (ask("shop-secret"), ask("lab-secret-1")) == (503, 503)
         resource.prlimit(locked.process.pid, resource.RLIMIT_NOFILE, limits)
-        assert ask() == 401
+        assert (ask("shop-secret"), ask("lab-secret-1")) == (401, 200)
 
 
 def test_the_variable_is_an_admin_key_for_what_was_stored_without_keys(tmp_path):
@@ -170,6 +225,8 @@ def test_the_variable_is_an_admin_key_for_what_was_stored_without_keys(tmp_path)
         ("a:", "visible ASCII"),
         ("a:sec ret", "visible ASCII"),
         ("a:secret\nb:secret", "that key too"),
+        ("a\0:\0b\0", "UTF-16"),
+        ("# keys\ra:secret\r", "CR alone"),
     ],
 )
 def test_a_bad_file_of_keys_exits_2_without_showing_them(keys, text, says):
