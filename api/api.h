@@ -35,6 +35,7 @@ struct connection_counts {
 struct api {
     struct engine *engine;
     struct access access;
+    const char *replica_name; /* as a load balancer knows this server; or NULL */
     struct connection_counts connections;
     int64_t max_body;
     double timeout;

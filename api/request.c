@@ -2,6 +2,7 @@
 #include "api/request.h"
 
 #include "api/access.h"
+#include "api/home.h"
 #include "api/media.h"
 #include "api/problem.h"
 #include "core/util.h"
@@ -130,6 +131,8 @@ static enum status admit(struct request *request)
     request->declared_length = (int64_t)declared_length(request);
     TRY(choose_reply(request));
     TRY(read_names(request));
+    if (route_uses_stored(request->match.route))
+        TRY(home_require(request));
     if (api->state == API_WARMING || api->state == API_CLOSED)
         return FAIL(STATUS_NOT_READY, "the server is %s",
                     api->state == API_WARMING ? "warming up" : "shutting down");

@@ -7,7 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#define TENSOR "/v1/tensors/" PATH_NAME
+#define TENSORS "/v1/tensors"
+#define TENSOR TENSORS "/" PATH_NAME
 #define MODULE "/v1/modules/" PATH_NAME
 
 static const char *const program_members[] = {"inputs", "steps", "outputs", NULL};
@@ -37,10 +38,10 @@ const struct route routes[] = {
      .body_schema = "Tensor", .reply_schema = "Reference"},
     {"DELETE", TENSOR, "delete_tensor", "Deletes a stored tensor", handle_delete_tensor,
      .does_work = true},
-    {"GET", "/v1/tensors", "list_tensors", "The namespace's tensors, by name", handle_list_tensors,
+    {"GET", TENSORS, "list_tensors", "The namespace's tensors, by name", handle_list_tensors,
      .does_work = true, .params = {&tensors_params[TENSORS_LIMIT], &tensors_params[TENSORS_AFTER]},
      .reply_schema = "Listing"},
-    {"DELETE", "/v1/tensors", "delete_tensors", "Deletes all of the namespace's tensors",
+    {"DELETE", TENSORS, "delete_tensors", "Deletes all of the namespace's tensors",
      handle_delete_tensors, .does_work = true, .params = {&tensors_params[TENSORS_ALL]}},
     {"PUT", MODULE, "put_module", "Compiles and links CUDA C++, PTX or a cubin", handle_put_module,
      FOR_MODULES, .does_work = true, .params = {&common_params[COMMON_TIMEOUT]},
@@ -84,6 +85,12 @@ static const struct route operation_route = {"POST", .handle = handle_operation,
 bool route_names_tensor(const struct route *route)
 {
     return strcmp(route->path, TENSOR) == 0;
+}
+
+bool route_uses_stored(const struct route *route)
+{
+    return route->audience == FOR_MODULES ||
+           (route->path && strncmp(route->path, TENSORS, strlen(TENSORS)) == 0);
 }
 
 /* If the path is the route's, notes what it names. */

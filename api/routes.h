@@ -44,6 +44,9 @@ struct route {
 
 bool route_names_tensor(const struct route *route);
 
+/* Whether every request of the route uses stored tensors or modules. */
+bool route_uses_stored(const struct route *route);
+
 /* Ends with a route that has no path. */
 extern const struct route routes[];
 

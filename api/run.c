@@ -3,6 +3,7 @@
 #include "api/access.h"
 #include "api/fields.h"
 #include "api/file_reply.h"
+#include "api/home.h"
 #include "api/outputs.h"
 #include "api/tensor_read.h"
 
@@ -230,6 +231,8 @@ enum status run_job(struct request *request, const struct param_value common[COM
 
     TRY(frame_check_overlap(&request->body_reader.frame));
     TRY(apply_common(request, common));
+    if (job->transaction.read_count > 0 || job->transaction.change_count > 0)
+        TRY(home_require(request));
 
     enum status status = engine_plan(engine, job, request->scope);
 

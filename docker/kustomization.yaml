@@ -17,4 +17,5 @@ configMapGenerator:
   - name: linalgd-balancer
     files:
       - haproxy/haproxy.cfg
+      - haproxy/home.lua
       - kubernetes/replicas.cfg

@@ -217,6 +217,7 @@ static enum status serve(struct settings *settings)
     settings->engine.report = log_message;
     settings->engine.on_failure = ask_to_stop;
     api_init(&service.api, settings->max_body, settings->timeout);
+    service.api.replica_name = settings->replica_name;
     TRY(start(&service, settings));
     watch_until_stopped(&service);
     return stop(&service, settings);

@@ -99,6 +99,13 @@ static const char *parse_path(const struct setting *setting, const char *text, v
     return *text ? NULL : "a path";
 }
 
+static const char *parse_name(const struct setting *setting, const char *text, void *member)
+{
+    (void)setting;
+    *(const char **)member = text;
+    return name_is_valid(text) ? NULL : "a name of A-Z a-z 0-9 . _ - not starting with a dot";
+}
+
 static const char *parse_switch(const struct setting *setting, const char *text, void *member)
 {
     bool on = !strcmp(text, "true") || !strcmp(text, "1");
@@ -195,6 +202,8 @@ static const struct setting table[] = {
      .help = "Host names to answer to besides localhost; * for any, the default with keys"},
     {"allow-modules", parse_switch, AT(allow_modules),
      .help = "Let admin keys upload and run CUDA code, which trusts them like the operator"},
+    {"replica-name", parse_name, AT(replica_name), "NAME",
+     .help = "Its name in the load balancer's replicas.cfg, where addresses can change hands"},
     {"backend", parse_choice, AT(backend), "auto|cuda|cpu", "auto",
      .help = "cuda exits if no GPU works; auto falls back to the CPU and says why"},
     {"devices", parse_devices, AT(engine.devices), "LIST", "all",

@@ -13,6 +13,7 @@ struct settings {
     struct address listen, probe_listen;
     /* Each of these strings may be NULL. */
     const char *api_keys, *api_key, *tls_cert, *tls_key, *cors_origin, *allowed_hosts;
+    const char *replica_name;
     int backend; /* a backend_choice */
     struct engine_config engine;
     int64_t max_body, max_connections;

@@ -38,7 +38,7 @@ spec:
           ports:
             - { name: http, containerPort: 8080 }
             - { name: probes, containerPort: 8404 }
-          # Not before it has looked up and checked every replica, or it would hash among a few.
+          # Not before it has looked up and checked every replica, or homes would seem to be away.
           readinessProbe:
             httpGet: { path: /healthz, port: probes }
             initialDelaySeconds: 5

@@ -38,6 +38,9 @@ spec:
         - name: linalgd
           image: linalgd
           env:
+            # A balancer may reach this pod at an address that was another's a moment ago.
+            - name: LINALGD_REPLICA_NAME
+              valueFrom: { fieldRef: { fieldPath: metadata.name } }
             - { name: LINALGD_PROBE_LISTEN, value: "0.0.0.0:9090" }
             - { name: LINALGD_API_KEYS, value: /etc/linalgd/keys }
             # Below the volume's root, which may hold a lost+found.

@@ -61,6 +61,9 @@ def test_a_server_with_the_pods_settings_answers_its_probes_and_follows_the_secr
 ):
     _, container, env = pod_of(objects)
     assert_known(env)
+    (named,) = (each for each in container["env"] if each["name"] == "LINALGD_REPLICA_NAME")
+    assert named["valueFrom"] == {"fieldRef": {"fieldPath": "metadata.name"}}
+    env["LINALGD_REPLICA_NAME"] = "linalgd-0"
     ports = {each["name"]: each["containerPort"] for each in container["ports"]}
     (probe_port,) = free_ports(1)
     assert env["LINALGD_PROBE_LISTEN"] == f"0.0.0.0:{ports['probes']}"
