@@ -58,6 +58,8 @@ FORMULA struct scalar complex_sqrt(struct scalar x)
 /* Kahan's form, which does not cancel near the poles. */
 FORMULA struct scalar complex_tanh(struct scalar x)
 {
+    if (isinf(x.re) && !isfinite(x.im))
+        return scalar_of(copysign(1.0, x.re), 0);
     if (fabs(x.re) > 22)
         return scalar_of(copysign(1.0, x.re), 2 * sin(2 * x.im) * exp(-2 * fabs(x.re)));
 

@@ -116,16 +116,19 @@ static enum status orthogonalize(struct ctx *ctx, const struct solver *solver,
     return array_map(ctx, MAP_ADD, &first, &first, &second);
 }
 
-/* Turns a combination of basis vectors into a change of x, in `map.x`. */
+/*
+ * Turns a combination of basis vectors into a change of x, in `map.x`. The matrix that it
+ * preconditions has its rows multiplied by any weights, and so has its diagonal.
+ */
 static enum status to_correction(struct ctx *ctx, const struct solver *solver,
                                  const struct tensor *v)
 {
     const struct tensor *x = &solver->map.x;
 
-    if (!solver->weights.data)
+    if (!solver->weights.data || !solver->diagonal.data)
         return precondition(ctx, solver, x, v);
     TRY(array_map(ctx, MAP_DIVIDE, x, v, &solver->weights));
-    return solver->diagonal.data ? precondition(ctx, solver, x, x) : STATUS_OK;
+    return precondition(ctx, solver, x, x);
 }
 
 /*

@@ -202,6 +202,16 @@ static const char *residual_name(const struct krylov_system *system)
     return weights_decide(system) ? "residual, with the rows of a scaled alike," : "residual";
 }
 
+/* A result is none if it is no better than zero, or if its plain residual is far from the truth. */
+static bool has_failed(const struct krylov_system *system, enum dtype dtype)
+{
+    double plausible =
+        fmax(fmax(system->limit, system->unweighted), sqrt(dtype_epsilon(dtype)) * system->scale);
+
+    return !(system->residual <= system->limit) ||
+           !(true_residual(system) <= fmin(fmax(system->limit, system->scale), 100 * plausible));
+}
+
 static const char *advice(const struct call *call, const struct krylov_system *failed)
 {
     if (failed->residual <= failed->limit)
@@ -222,9 +232,7 @@ static enum status judge(const struct call *call, const struct solver *solver)
         const struct krylov_system *system = &solver->fetched[i];
         double residual = true_residual(system);
 
-        /* A result that is no better than zero is none, whatever the recurrence says. */
-        if (!(system->residual <= system->limit) ||
-            !(residual <= fmax(system->limit, system->scale)))
+        if (has_failed(system, call->dtype))
             failed = system;
         else if (residual > system->limit &&
                  (!worst || residual / system->scale > true_residual(worst) / worst->scale))

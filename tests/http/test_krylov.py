@@ -158,3 +158,62 @@ def test_edges(server, op):
     assert_problem(server.post(op, a=[[1]], b=[1], x0=["NaN"]), 422, "non_finite_input", "/x0")
     assert_problem(server.post(op, a=[[1]], b=[1], x0=[1, 2]), 400, "shape_mismatch", "/x0")
     assert_problem(server.post(op, a=[[1, 2]], b=[1]), 400, "shape_mismatch", "/a")
+
+
+def penalised(a, b, fixed, values, penalty):
+    """The system with some unknowns held at values by a penalty, and its solution."""
+    free = np.setdiff1d(np.arange(len(b)), fixed)
+    x = np.zeros(len(b))
+    x[fixed] = values
+    x[free] = np.linalg.solve(a[np.ix_(free, free)], (b - a @ x)[free])
+    a, b = a.copy(), b.copy()
+    a[fixed, fixed], b[fixed] = penalty, penalty * x[fixed]
+    return a, b, x
+
+
+def beam(elements):
+    """The stiffness of an Euler-Bernoulli beam, with a deflection and a slope at each node."""
+    own = np.array([[12, 6, -12, 6], [6, 4, -6, 2], [-12, -6, 12, -6], [6, 2, -6, 4]])
+    a = np.zeros((2 * elements + 2,) * 2)
+    for first in range(0, 2 * elements, 2):
+        a[first : first + 4, first : first + 4] += 2.1e5 * own
+    return a
+
+
+@both
+@pytest.mark.parametrize("penalty", [1e20, 1e30, 1e100])
+def test_penalty_supports(server, op, penalty):
+    line = 2 * np.eye(4) - np.eye(4, k=1) - np.eye(4, k=-1)
+    for a, b, wanted in [
+        penalised(line, np.zeros(4), [0], [1], penalty),
+        penalised(beam(10), np.zeros(22), [0, 1, 20], [0, 0, 0.013], penalty),
+        penalised(poisson(15).toarray(), np.full(225, 0.1), np.arange(15), 0.7, penalty),
+    ]:
+        sides = np.c_[b, 0 * b, a @ np.where(a.diagonal() < penalty, wanted, 0)]
+        for form in a, sparse(scipy.sparse.coo_array(a)):
+            reply = server.call(op, a=form, b=sides)
+            assert warning_codes(reply) == []
+            x = decode(reply["result"])
+            np.testing.assert_allclose(x[:, 0], wanted, atol=1e-5 * abs(wanted).max())
+            assert not x[:, 1].any()
+        reply = server.post(op, a=a, b=b, preconditioner="none")
+        if op == "cg" and reply.status != 200:  # which has no way to scale the rows
+            assert_problem(reply, 422, "no_convergence")
+        else:
+            got = decode(reply.success()["result"])
+            np.testing.assert_allclose(got, wanted, atol=1e-5 * abs(wanted).max())
+
+
+@both
+@pytest.mark.parametrize("dtype", ["float32", "complex64", "complex128"])
+def test_penalty_supports_in_other_types(server, op, dtype):
+    a, b, wanted = penalised(poisson(6).toarray(), np.zeros(36), [0, 35], [1.1, -0.3], 1e30)
+    x = server.result(op, a=np.array([a, 2 * a], dtype), b=b.astype(dtype))
+    np.testing.assert_allclose(x, [wanted, wanted / 2], atol=1e-4)
+
+
+@both
+def test_running_out_of_iterations_with_a_small_plain_residual(server, op):
+    a, b, _ = penalised(poisson(15).toarray(), np.zeros(225), [0], [1], 1e30)
+    reply = server.post(op, a=a, b=b, max_iterations=5)
+    assert_problem(reply, 422, "no_convergence", says="with the rows of a scaled alike")

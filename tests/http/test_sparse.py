@@ -214,10 +214,10 @@ def test_the_leading_singular_triplets(server, rng, dtype):
         assert_orthonormal(u, 50)
         assert_orthonormal(vh.swapaxes(-1, -2), 50)
         exact = np.linalg.svd(wide(a), full_matrices=False)
-        tolerance = np.finfo(dtype).eps ** 0.5
+        tolerance = 1000 * np.finfo(dtype).eps
         np.testing.assert_allclose(s, exact.S[..., :5], tolerance)
         best = exact.U[..., :5] * exact.S[..., None, :5] @ exact.Vh[..., :5, :]
-        assert abs(u * s[..., None, :] @ vh - best).max() < tolerance**0.5 * s.max()
+        assert abs(u * s[..., None, :] @ vh - best).max() < tolerance * s.max()
 
 
 def test_leading_triplets_of_a_matrix_of_lower_rank(server):
@@ -229,6 +229,28 @@ def test_leading_triplets_of_a_matrix_of_lower_rank(server):
     assert "approximate" not in server.call("svd", a=CSR)["meta"]
     reply = server.post("svd", a=CSR | {"values": [1, "NaN"]}, k=1)
     assert_problem(reply, 422, "non_finite_input", "/a", "entry 1")
+
+
+def assert_leading_vectors(server, a, k):
+    exact = np.linalg.svd(a.toarray() if scipy.sparse.issparse(a) else a, full_matrices=False)
+    u, s, vh = server.outputs("svd", a=sparse(a) if scipy.sparse.issparse(a) else a, k=k)
+    signs = np.sign((u * exact.U[:, :k]).sum(0))
+    np.testing.assert_allclose(s, exact.S[:k], atol=1e-14 * s[0])
+    assert abs(u * signs - exact.U[:, :k]).max() < 1e-10
+    assert abs(vh * signs[:, None] - exact.Vh[:k]).max() < 1e-10
+
+
+def test_leading_vectors_converge(server, rng):
+    assert_leading_vectors(server, np.diag(np.arange(24.0, 10, -1)), 1)
+    assert_leading_vectors(server, scipy.sparse.diags_array(np.arange(400.0, 0, -1)), 2)
+    assert_leading_vectors(server, rng.standard_normal((300, 200)), 4)
+    assert_leading_vectors(server, rng.standard_normal((100, 400)) + 10, 3)
+
+
+def test_rtol_ends_the_search_for_leading_vectors_sooner(server, rng):
+    a = rng.standard_normal((300, 200))
+    u, s, vh = server.outputs("svd", a=a, k=2, rtol=1e-3)
+    assert 1e-8 < np.linalg.norm(a.T @ u - vh.T * s, axis=0).max() / s[0] <= 1e-3
 
 
 def test_a_leading_vector_that_the_start_nearly_misses(server):

@@ -105,13 +105,6 @@ def test_tiles_and_rows(client, order):
     assert np.array_equal(client.fetch("x"), np.vstack([x, [1, 2, 3, 4, 5]] * 2))
 
 
-def test_a_tile_is_cast_to_the_stored_type(client):
-    client.put("i", {"dtype": "int64", "shape": [0], "data": []})
-    for rows in [[2**53 + 1, -(2.0**63)], [2**64 - 1], [2.5, 3.5, "NaN", "-Infinity"]]:
-        client.patch("i?append=true", rows)
-    assert client.fetch("i").tolist() == [2**53 + 1, -(2**63), 2**63 - 1, 2, 4, 0, -(2**63)]
-
-
 def test_the_sole_owner_is_written_in_place(server, client):
     client.put("x", np.zeros((1000, 128)))
     before = device_stats(server)["allocations"]

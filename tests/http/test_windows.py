@@ -15,7 +15,7 @@ from tests.http.checks import (
     assert_same,
     random,
 )
-from tests.service import Server, encode
+from tests.service import Server, decode, encode
 
 SHAPES = [
     ((1,), (1,)),
@@ -60,6 +60,66 @@ def test_auto_spreads_nothing_further_than_direct(server, rng, spoiler):
     x[5000:5003] = spoiler
     assert not np.isfinite(server.result("convolve", x=x, w=w, method="fft")).any()
     np.testing.assert_allclose(server.result("convolve", x=x, w=w), np.convolve(x, w), 1e-13, 1e-15)
+
+
+def convolved(server, x, w, **fields):
+    reply = server.call("convolve", x=x, w=w, **fields)
+    return decode(reply["result"]), reply["meta"]["method"]
+
+
+def assert_no_output_is_swamped(got, x, w, mode="full"):
+    exact = [np.asarray(t, np.result_type(t, float)) for t in (x, w)]
+    wanted, terms = (reference(f(exact[0]), f(exact[1]), mode, True) for f in (np.asarray, abs))
+    allowed = 1e-9 if got.real.dtype == "float64" else 2e-3
+    assert np.all(abs(got - wanted) <= allowed * terms)
+
+
+def test_an_outlier_is_summed_directly(server):
+    ones = np.ones(4000)
+    for x, w in itertools.permutations([ones, np.r_[1e20, ones]]):
+        got, method = convolved(server, x, w)
+        assert (got[-3:].tolist(), method) == ([3, 2, 1], "direct")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
+def test_no_output_is_swamped(server, rng, dtype):
+    x, w = (random(rng, dtype, n).astype(dtype) for n in (15_000, 600))
+    spike, fading = np.arange(15_000) == 7000, np.exp(-np.arange(15_000) / 250)
+    bell = np.exp(-(np.linspace(-8, 8, 600) ** 2) / 2)
+    for signal, kernel, wanted in [
+        (x, w, "fft"),
+        (x, bell, "fft"),
+        (x + 1000, w - w.mean(), "fft"),
+        (x * (np.arange(15_000) < 3000), w, "fft"),
+        (x, np.r_[1e20, w], "fft"),
+        (x + 1e5 * spike, w, "fft"),
+        (x + 1e20 * spike, w, "direct"),
+        (x * fading, w, "direct"),
+        (np.stack([x * 1e-20, x * 1e20]), w, "fft"),
+    ]:
+        signal, kernel = signal.astype(dtype), kernel.astype(dtype)
+        got, method = convolved(server, signal, kernel)
+        assert_no_output_is_swamped(got, signal, kernel)
+        assert method == wanted
+
+
+def test_no_output_of_a_volume_is_swamped(server, rng):
+    x, w = rng.random((20, 24, 26)), rng.random((9, 11, 12))
+    w[0, 0, 0] = 1e18
+    for mode in ["full", "same"]:
+        assert_no_output_is_swamped(convolved(server, x, w, mode=mode)[0], x, w, mode)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "most", "wanted"),
+    [("int16", 2**15, "fft"), ("float32", 50, "fft"), ("int64", 2**21, "direct")],
+)
+def test_whole_numbers_give_whole_numbers(server, rng, dtype, most, wanted):
+    x, w = rng.integers(0, most, 6000), rng.integers(0, most, 2000)
+    got, method = convolved(server, x.astype(dtype), w.astype(dtype))
+    assert (got.tolist(), method) == (np.convolve(x, w).tolist(), wanted)
+    got, method = convolved(server, [1, 2, 3, 0, 0, 0, -7], [1, 10, 0], method="fft")
+    assert (got.tolist(), method) == ([1, 12, 23, 30, 0, 0, -7, -70, 0], "fft")
 
 
 def test_auto_takes_the_transform_for_a_long_kernel(server):

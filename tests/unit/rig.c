@@ -102,6 +102,20 @@ struct ctx *rig_open_cuda(void)
     return open_context(cuda);
 }
 
+struct ctx *rig_open_guarded(void)
+{
+    struct ctx *ctx = rig_open_cuda();
+
+#ifdef LINALGD_CUDA
+    *gpu_guards(ctx) =
+        (struct guards){{[FAULT_GEMM_LONG_ROWS] = 256,
+                         [FAULT_GEMM_PARTIAL_MPS] = INT64_MAX, /* it would hide the others */
+                         [FAULT_SPMM_COLUMNS] = 4,
+                         [FAULT_GETRF_OFFSET] = 10000}};
+#endif
+    return ctx;
+}
+
 /* LeakSanitizer asks this. Criterion's runner leaks, and runs no test in its own process. */
 static bool is_runner;
 
@@ -116,8 +130,8 @@ ReportHook(POST_ALL)(struct criterion_global_stats *stats)
 
     is_runner = true;
     for (struct criterion_suite_stats *suite = stats->suites; suite; suite = suite->next)
-        if (strcmp(suite->suite->name, "cuda") == 0)
-            skipped = suite->tests_skipped;
+        if (strcmp(suite->suite->name, "cuda") == 0 || strcmp(suite->suite->name, "guarded") == 0)
+            skipped += suite->tests_skipped;
     fprintf(stderr, "%zu GPU tests were skipped\n", skipped);
 }
 

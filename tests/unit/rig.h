@@ -25,25 +25,31 @@ struct array {
 /* The CUDA one skips the test without a GPU, or fails it if LINALGD_REQUIRE_GPU is set. */
 struct ctx *rig_open_cpu(void);
 struct ctx *rig_open_cuda(void);
+/* The same, with the guards against the libraries' faults all on, and from small sizes on. */
+struct ctx *rig_open_guarded(void);
 void rig_close(struct ctx *ctx);
 void rig_reset(struct ctx *ctx);
+
+#define RIG_TEST(suite, name)                                                                      \
+    Test(suite, name, .timeout = 600)                                                              \
+    {                                                                                              \
+        struct ctx *ctx = rig_open_##suite();                                                      \
+        name(ctx);                                                                                 \
+        rig_close(ctx);                                                                            \
+    }
 
 /* Declares a test that runs on each backend, as cpu/name and cuda/name. */
 #define BACKEND_TEST(name)                                                                         \
     static void name(struct ctx *ctx);                                                             \
-    Test(cpu, name, .timeout = 600)                                                                \
-    {                                                                                              \
-        struct ctx *ctx = rig_open_cpu();                                                          \
-        name(ctx);                                                                                 \
-        rig_close(ctx);                                                                            \
-    }                                                                                              \
-    Test(cuda, name, .timeout = 600)                                                               \
-    {                                                                                              \
-        struct ctx *ctx = rig_open_cuda();                                                         \
-        name(ctx);                                                                                 \
-        rig_close(ctx);                                                                            \
-    }                                                                                              \
+    RIG_TEST(cpu, name)                                                                            \
+    RIG_TEST(cuda, name)                                                                           \
     static void name(struct ctx *ctx)
+
+/* The same for one that reaches NVIDIA's libraries, which also runs as guarded/name. */
+#define LIBRARY_TEST(name)                                                                         \
+    static void name(struct ctx *ctx);                                                             \
+    RIG_TEST(guarded, name)                                                                        \
+    BACKEND_TEST(name)
 
 /* Criterion reports each assertion to its runner, which is too slow for inner loops. */
 #define REQUIRE(condition, ...)                                                                    \

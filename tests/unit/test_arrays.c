@@ -166,7 +166,7 @@ static struct tensor upload_sparse(struct ctx *ctx, struct array *a)
     return device;
 }
 
-BACKEND_TEST(sparse_products_and_densifying)
+LIBRARY_TEST(sparse_products_and_densifying)
 {
     for (enum dtype dtype = DTYPE_FIRST_COMPUTING; dtype < DTYPE_COUNT; dtype++)
         for (int64_t n = 1; n <= 3; n += 2) {

@@ -160,7 +160,7 @@ static void check_layers(struct ctx *ctx)
     }
 }
 
-BACKEND_TEST(conv_layers)
+LIBRARY_TEST(conv_layers)
 {
     check_layers(ctx);
 }

@@ -169,14 +169,14 @@ static void judge_inverse(struct view a, struct view out[MAX_OUTPUTS])
     require_product(out[0], NULL, a, NULL, NULL, SOLVE_LIMIT);
 }
 
-BACKEND_TEST(decompose_into_triangles)
+LIBRARY_TEST(decompose_into_triangles)
 {
     check_all(ctx, "lu", false, false, judge_lu);
     check_all(ctx, "cholesky", true, true, judge_cholesky);
     check_all(ctx, "qr", false, false, judge_qr);
 }
 
-BACKEND_TEST(decompose_into_spectra)
+LIBRARY_TEST(decompose_into_spectra)
 {
     check_all(ctx, "svd", false, false, judge_svd);
     check_all(ctx, "eigh", true, true, judge_eigh);

@@ -1,6 +1,10 @@
 #include "core/walk.h"
 #include "tests/unit/rig.h"
 
+#ifdef LINALGD_CUDA
+#include "gpu/gpu.h"
+#endif
+
 enum { A, B, C };
 
 struct product {
@@ -106,7 +110,7 @@ static void check_product(struct ctx *ctx, struct product p)
     rig_reset(ctx);
 }
 
-BACKEND_TEST(gemm_at_every_size_and_type)
+LIBRARY_TEST(gemm_at_every_size_and_type)
 {
     static const int64_t sizes[][3] = {{0, 0, 0},    {0, 2, 2},    {2, 0, 2},    {2, 2, 0},
                                        {1, 1, 1},    {2, 2, 2},    {1, 33, 31},  {33, 1, 31},
@@ -131,7 +135,7 @@ BACKEND_TEST(gemm_of_small_real_matrices)
                                        1 + random_below(64), .k = 1 + random_below(64)});
 }
 
-BACKEND_TEST(gemm_broadcasts_batches)
+LIBRARY_TEST(gemm_broadcasts_batches)
 {
     static const int64_t batches[][2][3] = {{{2, 3, 4}, {2, 3, 4}}, {{1, 1, 5}, {1, 1, 1}},
                                             {{1, 1, 1}, {2, 1, 3}}, {{2, 1, 4}, {1, 3, 1}},
@@ -154,7 +158,7 @@ BACKEND_TEST(gemm_broadcasts_batches)
     }
 }
 
-BACKEND_TEST(gemm_returns_the_accumulator_of_halves)
+LIBRARY_TEST(gemm_returns_the_accumulator_of_halves)
 {
     for (enum dtype dtype = DTYPE_FLOAT16; dtype <= DTYPE_BFLOAT16; dtype++) {
         check_product(ctx, (struct product){dtype, 33, 31, 257, .to_float32 = true});
@@ -162,3 +166,30 @@ BACKEND_TEST(gemm_returns_the_accumulator_of_halves)
         check_product(ctx, (struct product){dtype, 8, 8, 8, 1, {5}, {1}, .to_float32 = true});
     }
 }
+
+#ifdef LINALGD_CUDA
+Test(guarded, gemm_of_halves_without_tensor_cores, .timeout = 600)
+{
+    struct ctx *ctx = rig_open_guarded();
+
+    gpu_guards(ctx)->limit[FAULT_GEMM_PARTIAL_MPS] = 0;
+    for (int i = 0; i < 40; i++)
+        check_product(ctx, (struct product){DTYPE_FLOAT16 + i % 2,
+                                            1 + random_below(70),
+                                            1 + random_below(70),
+                                            1 + random_below(300),
+                                            1,
+                                            {1 + random_below(3)},
+                                            {1},
+                                            .to_float32 = i % 4 > 1});
+    rig_close(ctx);
+}
+
+Test(guarded, gemm_repeats_a_shared_operand_in_parts, .timeout = 600)
+{
+    struct ctx *ctx = rig_open_guarded();
+
+    check_product(ctx, (struct product){DTYPE_COMPLEX128, 1, 250, 250, 1, {37}, .b_batch = {1}});
+    rig_close(ctx);
+}
+#endif

@@ -255,7 +255,7 @@ static void check_structure(struct ctx *ctx, enum structure structure)
             }
 }
 
-BACKEND_TEST(solve_general)
+LIBRARY_TEST(solve_general)
 {
     check_structure(ctx, STRUCTURE_GENERAL);
 }
