@@ -22,5 +22,5 @@ struct keys {
 enum status keys_open(struct keys *keys, const char *path, const char *single);
 void keys_close(struct keys *keys);
 
-/* As `identify` in struct access. */
-enum status keys_identify(void *keys, const char *key, size_t length, struct caller *caller);
+/* As `identify` in struct access; `argument` is the struct keys. */
+enum status keys_identify(void *argument, const char *key, size_t length, struct caller *caller);
