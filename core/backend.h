@@ -93,6 +93,8 @@ struct backend {
 
     enum status (*upload)(struct ctx *ctx, void *device, const void *host, int64_t bytes);
     enum status (*download)(struct ctx *ctx, void *host, const void *device, int64_t bytes);
+    /* Downloads to any host memory, and waits. */
+    enum status (*fetch)(struct ctx *ctx, void *host, const void *device, int64_t bytes);
     /* Copies from a device that is a peer of the context's. */
     enum status (*copy_peer)(struct ctx *ctx, void *to, int ordinal, const void *from,
                              int64_t bytes);

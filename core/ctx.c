@@ -90,6 +90,5 @@ enum status ctx_zero(struct ctx *ctx, const struct tensor *t)
 
 enum status ctx_fetch(struct ctx *ctx, void *host, const struct tensor *t)
 {
-    TRY(ctx->backend->download(ctx, host, t->data, tensor_bytes(t)));
-    return ctx->backend->sync(ctx);
+    return ctx->backend->fetch(ctx, host, t->data, tensor_bytes(t));
 }

@@ -147,10 +147,30 @@ FORMULA bool terms_reach(const struct slide *slide, int64_t at, double least)
     return sum >= least;
 }
 
-FORMULA void slide_mark(const struct slide *slide, int64_t at, double least)
+FORMULA double noise_floor(const struct noise *noise, int64_t plane)
 {
-    if (scalar_size(element_load(&slide->y, at)) < least && !terms_reach(slide, at, least))
-        element_store(&slide->y, at, scalar_of(NAN, 0));
+    double norm = noise->norms[plane];
+    double level =
+        (noise->per_norm * norm + noise->peaks[plane] + noise->underflow) / *noise->scale;
+
+    if (norm == 0 || level < noise->exact_below)
+        return 0;
+    return level >= noise->summed_below ? noise->ratio * level : INFINITY;
+}
+
+/* PASS_MARK is in two parts, since few outputs get to the second. */
+FORMULA bool is_doubtful(struct scalar output, double least)
+{
+    return !scalar_is_finite(output) || scalar_size(output) < least;
+}
+
+/* Tells whether the output is spoiled. */
+FORMULA bool slide_mark_doubtful(const struct slide *slide, int64_t at, double least)
+{
+    if (scalar_is_finite(element_load(&slide->y, at)) && terms_reach(slide, at, least))
+        return false;
+    element_store(&slide->y, at, scalar_of(NAN, 0));
+    return true;
 }
 
 static inline int64_t slide_plane_outputs(const struct slide *slide)

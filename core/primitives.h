@@ -99,6 +99,16 @@ enum slide_kind {
     SLIDE_WEIGHTED     /* cross-correlation with w */
 };
 
+/*
+ * A transform's errors are within a few epsilons of each plane's level, which is
+ * (per_norm·‖x‖ + peak + underflow)/scale. The plane's floor is `ratio` times that; but it is 0 for
+ * a level under `exact_below`, and else infinite for one under `summed_below`.
+ */
+struct noise {
+    const double *norms, *peaks, *scale;
+    double per_norm, underflow, ratio, exact_below, summed_below;
+};
+
 /* The last two mend a SLIDE_WEIGHTED result that a transform has put in y. */
 enum slide_pass {
     PASS_WRITE,
@@ -118,7 +128,10 @@ struct slide {
     int64_t first, count;
     bool flips; /* w is read from its end */
     enum slide_pass pass;
-    const double *floors; /* for PASS_MARK */
+    /* For PASS_MARK, which takes all of y, and adds to `spoiled` the number of outputs that it
+     * leaves not finite: */
+    struct noise noise;
+    int64_t *spoiled;
 };
 
 enum map_function {
@@ -241,10 +254,11 @@ struct spmm {
 
 /* The scalars of one system in an iterative solver. Zeroed at first. */
 struct krylov_system {
-    alignas(DTYPE_MAX_SIZE) struct scalar dot; /* these four are given to a stage */
-    double norm, scale;                        /* of a vector, and of b */
-    double unweighted;                         /* the residual's norm, where `norm` is weighted */
-    struct scalar factor;                      /* which gives this */
+    /* The complex fields come first, since tensors over them must be aligned. */
+    alignas(DTYPE_MAX_SIZE) struct scalar factor; /* what a stage gives, from the next four */
+    struct scalar dot;
+    double norm, scale;            /* of a vector, and of b */
+    double unweighted;             /* the residual's norm, where `norm` is weighted */
     struct scalar carried;         /* cg's rᴴz, or the last of gmres's right-hand sides */
     double limit, residual, start; /* the last is the residual at the start of a cycle */
     double weighted;               /* the weighted residual at the last KRYLOV_REFINE */

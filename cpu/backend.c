@@ -173,6 +173,7 @@ const struct backend cpu_backend = {
     .seconds_to = cpu_seconds_to,
     .upload = cpu_transfer,
     .download = cpu_transfer,
+    .fetch = cpu_transfer,
     .copy_peer = cpu_copy_peer,
     .fill = cpu_fill,
     .copy = cpu_copy,

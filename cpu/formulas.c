@@ -113,11 +113,16 @@ enum status cpu_cells(struct ctx *ctx, const struct cells *cells)
 enum status cpu_slide(struct ctx *ctx, const struct slide *slide)
 {
     (void)ctx;
-    for (int64_t at = slide->first; at < slide->first + slide->count; at++)
-        if (slide->pass == PASS_MARK)
-            slide_mark(slide, at, slide->floors[at / slide_plane_outputs(slide)]);
-        else if (slide_is_wanted(slide, at))
+    for (int64_t at = slide->first; at < slide->first + slide->count; at++) {
+        if (slide->pass == PASS_MARK) {
+            double least = noise_floor(&slide->noise, at / slide_plane_outputs(slide));
+
+            if (is_doubtful(element_load(&slide->y, at), least))
+                *slide->spoiled += slide_mark_doubtful(slide, at, least);
+        } else if (slide_is_wanted(slide, at)) {
             slide_write(slide, at);
+        }
+    }
     return STATUS_OK;
 }
 

@@ -58,15 +58,22 @@ static enum status gpu_scale(struct ctx *ctx, const struct tensor *x, double fac
     return cuda_status(kernel_scale(launch_of(ctx), x, factor), "scale");
 }
 
+/* A copy to pageable memory would wait asleep, which is slower than gpu_sync's polling. */
+static enum status gpu_fetch(struct ctx *ctx, void *host, const void *device, int64_t bytes)
+{
+    void *landing = bytes <= PINNED_BYTES ? gpu_of(ctx)->pinned : host;
+
+    TRY(gpu_download(ctx, landing, device, bytes));
+    TRY(gpu_sync(ctx));
+    if (landing != host)
+        memcpy(host, landing, (size_t)bytes);
+    return STATUS_OK;
+}
+
 /* Waits for the 8 bytes that a kernel leaves in `index`. */
 static enum status fetch_answer(struct ctx *ctx, void *answer)
 {
-    struct gpu_context *gpu = gpu_of(ctx);
-
-    TRY(gpu_download(ctx, gpu->pinned_index, gpu->index, sizeof *gpu->index));
-    TRY(gpu_sync(ctx));
-    memcpy(answer, gpu->pinned_index, sizeof *gpu->index);
-    return STATUS_OK;
+    return gpu_fetch(ctx, answer, gpu_of(ctx)->index, sizeof(int64_t));
 }
 
 static enum status gpu_find(struct ctx *ctx, const struct tensor *x, enum part part,
@@ -195,6 +202,7 @@ const struct backend gpu_backend = {
     .seconds_to = gpu_seconds_to,
     .upload = gpu_upload,
     .download = gpu_download,
+    .fetch = gpu_fetch,
     .copy_peer = gpu_copy_peer,
     .fill = gpu_fill,
     .copy = gpu_copy,

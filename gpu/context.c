@@ -62,8 +62,7 @@ enum status gpu_context_open(struct ctx *ctx, int ordinal)
         cudaDeviceGetAttribute(&gpu->launch.max_blocks, cudaDevAttrMaxGridDimX, ordinal),
         "reading the device's limits"));
     TRY(cuda_status(cudaMalloc((void **)&gpu->index, sizeof *gpu->index), "opening a context"));
-    TRY(cuda_status(cudaMallocHost((void **)&gpu->pinned_index, sizeof *gpu->pinned_index),
-                    "opening a context"));
+    TRY(cuda_status(cudaMallocHost(&gpu->pinned, PINNED_BYTES), "opening a context"));
     TRY(gpu_platform(ordinal, &platform));
     gpu->guards = guards_for(&platform);
     TRY(open_streams(gpu));
@@ -104,7 +103,7 @@ void gpu_context_close(struct ctx *ctx)
         cudaStreamDestroy(gpu->streams[i]);
     cudaFree(gpu->workspace);
     cudaFree(gpu->index);
-    cudaFreeHost(gpu->pinned_index);
+    cudaFreeHost(gpu->pinned);
     free(gpu);
 }
 

@@ -98,13 +98,9 @@ static enum status even_out_padding(struct ctx *ctx, struct conv *conv)
     return ctx_copy(ctx, &interior, &original, false);
 }
 
-static bool may_use_tensor_cores(const struct guards *guards, const struct conv *conv)
+/* They fill their tiles with several groups, and a NaN in one reaches the others. */
+static bool may_use_tensor_cores(const struct conv *conv)
 {
-    int64_t bytes = max_i64(tensor_bytes(&conv->x), tensor_bytes(&conv->y));
-
-    if (conv->x.rank == 5 && bytes > guards->limit[FAULT_CONV_3D])
-        return false;
-    /* They fill their tiles with several groups, and a NaN in one reaches the others. */
     return conv->groups == 1 && (conv->tf32 || conv->x.dtype != DTYPE_FLOAT32);
 }
 
@@ -114,6 +110,7 @@ static struct dnn_layer layer_of(const struct conv *conv, void *const operands[D
         .dtype = conv->x.dtype,
         .axes = conv->x.rank == 5 ? 3 : 2, /* cuDNN has no 1-D */
         .accumulates = conv->accumulate,
+        .tensor_cores = may_use_tensor_cores(conv),
         .shape = {[DNN_X] = {conv->batch, conv->channels},
                   [DNN_W] = {conv->filters, conv->channels / conv->groups},
                   [DNN_Y] = {conv->batch, conv->filters}},
@@ -161,13 +158,14 @@ static enum status unsupported_if_full(enum status status)
     return status_lacks_room(status) ? STATUS_UNSUPPORTED : status;
 }
 
-static enum status forward(struct ctx *ctx, const struct conv *conv, bool with_workspace)
+static enum status forward(struct ctx *ctx, const struct conv *conv, bool channels_last,
+                           bool with_workspace)
 {
     const struct dnn *dnn = gpu_of(ctx)->dnn;
     void *operands[DNN_OPERANDS] = {conv->x.data, conv->w.data, conv->y.data}, *workspace;
     struct dnn_layer layer = layer_of(conv, operands);
 
-    layer.tensor_cores = may_use_tensor_cores(&gpu_of(ctx)->guards, conv);
+    layer.channels_last = channels_last;
     layer.workspace = with_workspace;
     TRY(unsupported_if_full(find_plan(ctx, &layer)));
     if (!dnn->plans->made)
@@ -180,6 +178,33 @@ static enum status forward(struct ctx *ctx, const struct conv *conv, bool with_w
     return conv->accumulate ? status : unsupported_if_full(status);
 }
 
+static enum status forward_with_any_room(struct ctx *ctx, const struct conv *conv,
+                                         bool channels_last)
+{
+    enum status status = forward(ctx, conv, channels_last, true);
+
+    return status == STATUS_UNSUPPORTED ? forward(ctx, conv, channels_last, false) : status;
+}
+
+/* Works on scratch copies whose channels are their last axis. */
+static enum status forward_transposed(struct ctx *ctx, const struct conv *conv)
+{
+    struct conv moved = *conv;
+    struct tensor *operands[DNN_OPERANDS] = {&moved.x, &moved.w, &moved.y}, copy;
+    struct tensor y = tensor_with_last(&conv->y, 1);
+
+    for (int i = 0; i < DNN_OPERANDS; i++) {
+        struct tensor from = tensor_with_last(operands[i], 1);
+
+        TRY(unsupported_if_full(ctx_tensor(ctx, &copy, from.dtype, from.rank, from.shape)));
+        if (i != DNN_Y || conv->accumulate)
+            TRY(ctx_copy(ctx, &copy, &from, false));
+        operands[i]->data = copy.data;
+    }
+    TRY(forward_with_any_room(ctx, &moved, true));
+    return ctx_copy(ctx, &y, &copy, false);
+}
+
 enum status dnn_conv(struct ctx *ctx, const struct conv *conv)
 {
     struct gpu_context *gpu = gpu_of(ctx);
@@ -190,8 +215,8 @@ enum status dnn_conv(struct ctx *ctx, const struct conv *conv)
     TRY(unsupported_if_full(
         dnn_status(cudnnSetStream(gpu->dnn->handle, gpu->launch.stream), "choosing a stream")));
     TRY(unsupported_if_full(even_out_padding(ctx, &even)));
-
-    enum status status = forward(ctx, &even, true);
-
-    return status == STATUS_UNSUPPORTED ? forward(ctx, &even, false) : status;
+    if (even.x.rank == 5 && may_use_tensor_cores(&even) && shape_count(3, even.w.shape + 2) > 1 &&
+        max_i64(tensor_bytes(&even.x), tensor_bytes(&even.y)) > gpu->guards.limit[FAULT_CONV_3D])
+        return forward_transposed(ctx, &even);
+    return forward_with_any_room(ctx, &even, false);
 }

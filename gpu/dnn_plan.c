@@ -89,6 +89,8 @@ static enum status describe_operand(struct cleanup *owner, descriptor *made,
 
     for (int i = 0; i < rank; i++)
         strides[i] = shape_count(rank - i - 1, shape + i + 1);
+    for (int i = 1; i < rank && layer->channels_last; i++)
+        strides[i] = i == 1 ? 1 : strides[i] * shape[1];
     return BUILD(owner, made, TENSOR,
                  ATTRIBUTE(TENSOR_DATA_TYPE, DATA_TYPE, 1, &data_types[layer->dtype]),
                  ATTRIBUTE(TENSOR_DIMENSIONS, INT64, rank, shape),

@@ -10,7 +10,7 @@ enum { DNN_X, DNN_W, DNN_Y, DNN_OPERANDS };
 
 /* All that a plan depends on. It has no padding, so that memcmp compares two. */
 struct dnn_layer {
-    int64_t dtype, axes, accumulates;
+    int64_t dtype, axes, accumulates, channels_last;
     int64_t tensor_cores, workspace; /* whether it may use them */
     int64_t shape[DNN_OPERANDS][2 + CONV_AXES], alignment[DNN_OPERANDS];
     int64_t padding[CONV_AXES], stride[CONV_AXES], dilation[CONV_AXES];

@@ -17,7 +17,7 @@ static const struct {
     /*
      * cuBLASLt's algorithm 66 drops the last terms of a sum that it splits unevenly [6580689],
      * overflows 32 bits with a long row [CUB-9572], and is disturbed by other kernels that use
-     * tensor memory [5807900]. matmul.c chooses another algorithm.
+     * tensor memory [5807900]. matmul.c chooses another split or algorithm.
      */
     [FAULT_GEMM_SPLIT_SUM] = {CUBLAS, VERSION(12, 6, 3), VERSION(13, 8, 0), 90, 119, 0},
     [FAULT_GEMM_LONG_ROWS] = {CUBLAS, VERSION(12, 6, 3), VERSION(13, 3, 0), 90, 119, INT32_MAX},
@@ -47,7 +47,7 @@ static const struct {
     /* Xgeev fails when two threads are in it. spectral.c lets in one at a time. */
     [FAULT_GEEV_RACE] = {CUSOLVER, 0, VERSION(12, 0, 4), ANY_DEVICE, 0},
 
-    /* A large 3-D convolution on tensor cores is wrong. dnn.c does without them. */
+    /* A 3-D convolution of 2 GiB on tensor cores can be wrong. dnn.c lays its channels last. */
     [FAULT_CONV_3D] = {CUDNN, VERSION(9, 8, 0), VERSION(9, 15, 0), ANY_DEVICE, INT32_MAX},
 };
 

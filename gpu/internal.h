@@ -13,7 +13,7 @@
 #include <cusolverDn.h>
 #include <cusparse.h>
 
-enum { FFT_PLANS = 8, WORKSPACE_BYTES = 32 << 20 };
+enum { FFT_PLANS = 8, WORKSPACE_BYTES = 32 << 20, PINNED_BYTES = 4096 };
 
 struct fft_plan {
     bool created;
@@ -40,7 +40,8 @@ struct gpu_context {
     struct fft_plan fft_plans[FFT_PLANS];
     uint64_t fft_plans_made;
     struct dnn *dnn;
-    int64_t *index, *pinned_index; /* where `find` and `small_solve` answer */
+    int64_t *index; /* where `find` and `small_solve` answer */
+    void *pinned;   /* where small fetches land */
 };
 
 static inline struct gpu_context *gpu_of(const struct ctx *ctx)

@@ -156,8 +156,14 @@ static bool has_long_rows(const struct guards *guards, const struct product *p)
     return false;
 }
 
-static bool is_safe(const struct guards *guards, const struct product *p,
-                    const cublasLtMatmulAlgo_t *algorithm)
+static bool drops_terms(int64_t k, int32_t splits)
+{
+    return splits > 1 && k % splits != 0 && k / splits % STAGE_LENGTH == 0;
+}
+
+/* Whether an algorithm is safe, or has been made so by splitting its sum into fewer parts. */
+static bool make_safe(const struct guards *guards, const struct product *p,
+                      cublasLtMatmulAlgo_t *algorithm)
 {
     int32_t id, splits;
     size_t written;
@@ -171,7 +177,16 @@ static bool is_safe(const struct guards *guards, const struct product *p,
         return true;
     if (has_long_rows(guards, p) || guards_apply(guards, FAULT_GEMM_TENSOR_MEMORY))
         return false;
-    return splits <= 1 || p->k % splits == 0 || p->k / splits % STAGE_LENGTH != 0;
+    if (!drops_terms(p->k, splits))
+        return true;
+    while (drops_terms(p->k, splits))
+        splits--;
+    return cublasLtMatmulAlgoConfigSetAttribute(algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM, &splits,
+                                                sizeof splits) == CUBLAS_STATUS_SUCCESS &&
+           (splits > 1 ||
+            cublasLtMatmulAlgoConfigSetAttribute(algorithm, CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME,
+                                                 &(uint32_t){CUBLASLT_REDUCTION_SCHEME_NONE},
+                                                 sizeof(uint32_t)) == CUBLAS_STATUS_SUCCESS);
 }
 
 /* Looks among the first `wanted` of cuBLASLt's choices. */
@@ -188,7 +203,7 @@ static bool find_safe(const struct gpu_context *gpu, const struct product *p, st
         return false;
     for (int i = 0; i < count; i++) {
         *algorithm = candidates[i].algo;
-        if (candidates[i].state == CUBLAS_STATUS_SUCCESS && is_safe(&gpu->guards, p, algorithm))
+        if (candidates[i].state == CUBLAS_STATUS_SUCCESS && make_safe(&gpu->guards, p, algorithm))
             return true;
     }
     return false;

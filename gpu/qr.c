@@ -67,7 +67,7 @@ static enum status expand_by_products(struct ctx *ctx, const struct tensor *a,
     struct tensor v = tensor_narrowed(a, 2, 0, k), top = tensor_narrowed(&v, 1, 0, k), r, t,
                   weights;
     struct tensor met = tensor_narrowed(&v, 1, 0, columns);
-    struct workspace work;
+    struct workspace work = {0}; /* larft leaves the host's size unwritten */
 
     TRY(ctx_matrices(ctx, &r, a->dtype, 1, k, k));
     TRY(ctx_matrices(ctx, &t, a->dtype, 1, k, k));

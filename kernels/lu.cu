@@ -4,7 +4,7 @@
  * chooses wrong pivots after one that is zero. This divides by its pivots, so it also takes those
  * whose reciprocals are out of range.
  */
-#include "kernels/common.cuh"
+#include "kernels/formula.cuh"
 
 #include <cuda/std/complex>
 
@@ -30,6 +30,19 @@ __device__ int choose_pivot(const T *column, int k, int n, int lane)
     return pivot;
 }
 
+/* The library's complex division loses the digits of a subnormal dividend. */
+template <typename T>
+__device__ T divide(T a, T b)
+{
+    if constexpr (std::is_floating_point_v<T>) {
+        return a / b;
+    } else {
+        scalar quotient = scalar_divide({a.real(), a.imag()}, {b.real(), b.imag()});
+
+        return T(quotient.re, quotient.im);
+    }
+}
+
 template <typename T>
 __device__ void factor_one(T *a, int32_t *swaps, int m, int n, int64_t leading, int lane)
 {
@@ -47,8 +60,9 @@ __device__ void factor_one(T *a, int32_t *swaps, int m, int n, int64_t leading, 
         }
         __syncwarp();
         for (int row = k + 1 + lane; row < m && a[k * leading + k] != T(0); row += WARP) {
-            T multiplier = a[k * leading + row] /= a[k * leading + k];
+            T multiplier = divide(a[k * leading + row], a[k * leading + k]);
 
+            a[k * leading + row] = multiplier;
             for (int column = k + 1; column < n; column++)
                 a[column * leading + row] -= multiplier * a[column * leading + k];
         }

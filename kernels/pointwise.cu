@@ -65,10 +65,75 @@ __global__ void repair_windows(const __grid_constant__ slide s)
     }
 }
 
-__global__ void mark_windows(const __grid_constant__ slide s, int64_t plane_outputs)
+constexpr int LOADS_IN_FLIGHT = 8, MARKED_BY_A_BLOCK = 6 * LOADS_IN_FLIGHT * BLOCK;
+
+template <typename T>
+__device__ scalar widened(T value)
 {
-    for (int64_t at = s.first + first_item(); at < s.first + s.count; at += item_stride())
-        slide_mark(&s, at, s.floors[at < plane_outputs ? 0 : at / plane_outputs]);
+    if constexpr (is_complex<T>)
+        return {value.x, value.y};
+    else
+        return {to_double(value), 0};
+}
+
+__device__ __noinline__ void mark_doubtful(const slide *s, int64_t at, double least)
+{
+    if (slide_mark_doubtful(s, at, least))
+        atomicAdd(reinterpret_cast<unsigned long long *>(s->spoiled), 1);
+}
+
+/*
+ * A block takes a share of one plane, and first gathers its few doubtful outputs, so that they fill
+ * whole warps. T is the type of the outputs.
+ */
+template <typename T>
+__global__ void __launch_bounds__(BLOCK, 6)
+    mark_windows(const __grid_constant__ slide s, int64_t plane_outputs, int64_t shares)
+{
+    __shared__ uint16_t doubtful[MARKED_BY_A_BLOCK];
+    __shared__ int count;
+    int own = static_cast<int>(threadIdx.x);
+
+    for (int64_t share = blockIdx.x; share < s.count / plane_outputs * shares; share += gridDim.x) {
+        int64_t plane = share / shares, skipped = (share - plane * shares) * MARKED_BY_A_BLOCK;
+        int64_t first = plane * plane_outputs + skipped;
+        int length = static_cast<int>(min(plane_outputs - skipped, int64_t{MARKED_BY_A_BLOCK}));
+        const T *y = static_cast<const T *>(s.y.data) + first;
+        double least = noise_floor(&s.noise, plane);
+
+        if (own == 0)
+            count = 0;
+        __syncthreads();
+        for (int start = own; start < length; start += LOADS_IN_FLIGHT * BLOCK) {
+            T outputs[LOADS_IN_FLIGHT];
+
+#pragma unroll
+            for (int i = 0; i < LOADS_IN_FLIGHT; i++)
+                outputs[i] = y[min(start + i * BLOCK, length - 1)];
+#pragma unroll
+            for (int i = 0; i < LOADS_IN_FLIGHT; i++)
+                if (start + i * BLOCK < length && is_doubtful(widened(outputs[i]), least))
+                    doubtful[atomicAdd(&count, 1)] = static_cast<uint16_t>(start + i * BLOCK);
+        }
+        __syncthreads();
+        for (int i = own; i < count; i += BLOCK)
+            mark_doubtful(&s, first + doubtful[i], least);
+        __syncthreads();
+    }
+}
+
+cudaError_t mark(const launch *where, const slide *s)
+{
+    int64_t outputs = slide_plane_outputs(s), shares = divide_up(outputs, MARKED_BY_A_BLOCK);
+
+    return dispatch(s->y.dtype, [&](auto tag) {
+        using T = decltype(tag);
+        if constexpr (std::is_integral_v<T>)
+            return cudaErrorInvalidValue;
+        else
+            return launch_each(where, s->count / outputs * shares * BLOCK, mark_windows<T>, *s,
+                               outputs, shares);
+    });
 }
 
 __global__ void step_systems(const __grid_constant__ krylov k)
@@ -89,7 +154,7 @@ cudaError_t kernel_slide(const launch *where, const slide *s)
     int64_t taps = 1;
 
     if (s->pass == PASS_MARK)
-        return launch_over(where, s->count, mark_windows, *s, slide_plane_outputs(s));
+        return mark(where, s);
     if (s->pass == PASS_REPAIR)
         return launch_over(where, s->count * BLOCK, repair_windows, *s);
     for (const conv_axis &axis : s->axis)

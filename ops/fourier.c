@@ -6,22 +6,24 @@
 #include <math.h>
 
 /*
- * A transform's errors are within a few epsilons of a plane's `level`. Outputs are spoiled below
- * these parts of it, where they would keep under about 3 digits in single precision or 10 in
- * double.
+ * Outputs are spoiled below these parts of their plane's level (see struct noise), where they would
+ * keep under about 3 digits in single precision or 10 in double.
  */
 #define SINGLE_FLOOR 0x1p-11
 #define DOUBLE_FLOOR 0x1p-18
 
-/* Below this level, the errors in double precision are far less than a half. */
+/*
+ * Below the first level, errors in double precision are far less than a half. Up to the second,
+ * float64 may hold whole numbers that a transform cannot find.
+ */
 #define EXACT_LEVEL 0x1p48
+#define WHOLE_LEVEL 0x1p55
 
 enum { ALL_BUT_BATCH = 1 << 1 | 1 << 2 | 1 << 3 };
 
 struct transform {
     enum dtype precision; /* float32 or float64 */
     bool whole;           /* the result is rounded to whole numbers */
-    double *levels;       /* on the host, one for each plane; NULL if they are not wanted */
 };
 
 struct planes {
@@ -80,33 +82,27 @@ static enum status make_planes(struct ctx *ctx, struct planes *planes, enum dtyp
 }
 
 /*
- * The forward transforms err by about ε·‖x‖·‖w‖/√size in each output, and the inverse one by up to
- * ε times the largest. `sizes` has ‖x‖ and that largest for each plane, both for a scaled kernel
- * whose norm is under 2. The last term stands for what underflows.
+ * The forward transforms err by about ε·‖x‖·‖w‖/√size in each output, where the scaled kernel's
+ * norm is under 2, and the inverse one by up to ε times the largest output.
  */
-static enum status find_levels(struct ctx *ctx, const struct transform *how,
-                               const struct tensor *sizes, const struct tensor *scale, double size)
+static struct noise noise_of(const struct transform *how, enum dtype result, double size)
 {
-    int64_t batch = sizes->shape[1];
-    void *host;
+    bool is_double = dtype_real(result) == DTYPE_FLOAT64;
+    double gain = dtype_epsilon(how->precision) / dtype_epsilon(DTYPE_FLOAT32);
 
-    TRY(ctx_host_scratch(ctx, tensor_bytes(sizes) + tensor_bytes(scale), &host));
-
-    double *norms = host, *peaks = norms + batch, *factor = peaks + batch;
-
-    TRY(ctx->backend->download(ctx, factor, scale->data, tensor_bytes(scale)));
-    TRY(ctx_fetch(ctx, host, sizes));
-    for (int64_t i = 0; i < batch; i++) {
-        double underflow = norms[i] > 0 ? size * dtype_least_normal(how->precision) : 0;
-
-        how->levels[i] = (2 * norms[i] / sqrt(size) + peaks[i] + underflow) / *factor;
-    }
-    return STATUS_OK;
+    return (struct noise){.per_norm = 2 / sqrt(size),
+                          .underflow = size * dtype_least_normal(how->precision),
+                          .ratio = is_double ? DOUBLE_FLOOR : SINGLE_FLOOR * gain,
+                          .exact_below = how->whole ? EXACT_LEVEL : 0,
+                          .summed_below = how->whole && is_double ? WHOLE_LEVEL : 0};
 }
 
-/* The kernel is scaled to near 1 before it is divided by the size, and the result scaled back. */
+/*
+ * The kernel is scaled to near 1 before it is divided by the size, and the result scaled back.
+ * Unless it is NULL, `noise` is set, and points into scratch.
+ */
 static enum status transform(struct ctx *ctx, const struct slide *slide,
-                             const struct transform *how)
+                             const struct transform *how, struct noise *noise)
 {
     struct tensor w = slide->flips ? slide->w : reversed(&slide->w), box, scale, divisor, sizes;
     int64_t shape[1 + CONV_AXES] = {1}, corner[CONV_AXES];
@@ -135,18 +131,24 @@ static enum status transform(struct ctx *ctx, const struct slide *slide,
     struct tensor norms = tensor_picked(&sizes, 0, 0), peaks = tensor_picked(&sizes, 0, 1);
 
     TRY(make_planes(ctx, &x, how->precision, shape, &slide->x, w.rank, &box));
-    if (how->levels)
+    if (noise)
         TRY(array_fold(ctx, FOLD_NORM_2, &norms, &x.signal, ALL_BUT_BATCH));
     TRY(ctx->backend->fft(ctx, &x.signal, &x.spectrum, false));
     TRY(array_map(ctx, MAP_MULTIPLY, &x.spectrum, &x.spectrum, &kernel.spectrum));
     TRY(ctx->backend->fft(ctx, &x.signal, &x.spectrum, true));
-    if (how->levels)
+    if (noise)
         TRY(array_fold(ctx, FOLD_MAX_ABS, &peaks, &x.signal, ALL_BUT_BATCH));
     box = box_in(&x.signal, corner, &slide->y, w.rank);
     TRY(array_map(ctx, MAP_DIVIDE, how->whole ? &box : &slide->y, &box, &scale));
     if (how->whole)
         TRY(array_map(ctx, MAP_ROUND, &slide->y, &box, NULL));
-    return how->levels ? find_levels(ctx, how, &sizes, &scale, size) : STATUS_OK;
+    if (noise) {
+        *noise = noise_of(how, slide->y.dtype, size);
+        noise->norms = norms.data;
+        noise->peaks = peaks.data;
+        noise->scale = scale.data;
+    }
+    return STATUS_OK;
 }
 
 /* Whole numbers are transformed in double precision, so that rounding makes them exact. */
@@ -168,99 +170,70 @@ enum status fourier_convolve(struct ctx *ctx, const struct slide *slide)
     struct transform how;
 
     TRY(choose(ctx, slide, &how));
-    return transform(ctx, slide, &how);
+    return transform(ctx, slide, &how, NULL);
 }
 
-static double floor_for(const struct transform *how, enum dtype result, double level)
+static enum status mark(struct ctx *ctx, struct slide slide, int64_t *spoiled)
 {
-    bool is_double = dtype_real(result) == DTYPE_FLOAT64;
+    struct tensor counter;
 
-    if (how->whole && level < EXACT_LEVEL)
-        return 0;
-    /* Whole numbers that the result can hold, but the transform cannot find, are all summed. */
-    if (!isfinite(level) || (how->whole && is_double && level < 0x1p55))
-        return INFINITY;
-    if (is_double)
-        return level * DOUBLE_FLOOR;
-    return level * SINGLE_FLOOR * dtype_epsilon(how->precision) / dtype_epsilon(DTYPE_FLOAT32);
-}
-
-static enum status count_spoiled(struct ctx *ctx, const struct tensor *y, int64_t *count)
-{
-    struct tensor flags, total;
-
-    TRY(ctx->backend->find(ctx, y, PART_ALL, IS_NON_FINITE, count));
-    if (*count < 0) {
-        *count = 0;
-        return STATUS_OK;
-    }
-    /* y - y is 0 exactly where y is finite. */
-    TRY(ctx_tensor(ctx, &flags, DTYPE_BOOL, y->rank, y->shape));
-    TRY(array_map(ctx, MAP_SUBTRACT, &flags, y, y));
-    TRY(array_folded(ctx, FOLD_NORM_0, &total, DTYPE_INT64, &flags, ALL_AXES));
-    return ctx_fetch(ctx, count, &total);
+    TRY(ctx_tensor(ctx, &counter, DTYPE_INT64, 0, NULL));
+    TRY(ctx_zero(ctx, &counter));
+    slide.pass = PASS_MARK;
+    slide.spoiled = counter.data;
+    slide.count = tensor_count(&slide.y);
+    TRY(ctx->backend->slide(ctx, &slide));
+    return ctx_fetch(ctx, spoiled, &counter);
 }
 
 static enum status transform_and_mark(struct ctx *ctx, struct slide slide,
-                                      const struct transform *how, double *floors, int64_t *spoiled)
+                                      const struct transform *how, int64_t *spoiled)
 {
-    int64_t batch = batch_of(&slide), bytes = batch * (int64_t)sizeof *floors;
-    void *device;
+    struct cleanup before = ctx->scratch;
 
-    TRY(transform(ctx, &slide, how));
-    for (int64_t i = 0; i < batch; i++)
-        floors[i] = floor_for(how, slide.y.dtype, how->levels[i]);
-    TRY(ctx_scratch(ctx, bytes, &device));
-    TRY(ctx->backend->upload(ctx, device, floors, bytes));
-    slide.pass = PASS_MARK;
-    slide.floors = device;
-    slide.count = tensor_count(&slide.y);
-    TRY(ctx->backend->slide(ctx, &slide));
-    return count_spoiled(ctx, &slide.y, spoiled);
+    TRY(transform(ctx, &slide, how, &slide.noise));
+    TRY(mark(ctx, slide, spoiled));
+    return *spoiled ? ctx_rewind(ctx, before) : STATUS_OK;
 }
 
 /* Convolving where x and w are not 0 counts each output's terms, and one that has none is 0. */
-static enum status restore_zeros(struct ctx *ctx, const struct slide *slide)
+static enum status restore_zeros(struct ctx *ctx, struct slide slide, int64_t *spoiled)
 {
     struct transform how = {DTYPE_FLOAT64, .whole = true};
-    struct slide counts = *slide;
+    struct slide counts = slide;
     struct tensor one, zero;
 
     TRY(ctx_clone(ctx, &counts.x, DTYPE_BOOL, ORDER_C, false));
     TRY(ctx_clone(ctx, &counts.w, DTYPE_BOOL, ORDER_C, false));
-    TRY(ctx_tensor(ctx, &counts.y, DTYPE_BOOL, slide->y.rank, slide->y.shape));
-    TRY(transform(ctx, &counts, &how));
+    TRY(ctx_tensor(ctx, &counts.y, DTYPE_BOOL, slide.y.rank, slide.y.shape));
+    /* The counts are exact, so their noise has a floor of 0, and marking by it only counts. */
+    TRY(transform(ctx, &counts, &how, &slide.noise));
     TRY(array_constant(ctx, &one, DTYPE_BOOL, (struct scalar){1, 0}));
     TRY(array_constant(ctx, &zero, DTYPE_BOOL, (struct scalar){0, 0}));
     TRY(array_map(ctx, MAP_SUBTRACT, &counts.y, &one, &counts.y));
-    return array_map(ctx, MAP_COPY_WHERE, &slide->y, &counts.y, &zero);
+    TRY(array_map(ctx, MAP_COPY_WHERE, &slide.y, &counts.y, &zero));
+    return mark(ctx, slide, spoiled);
 }
 
 enum status fourier_convolve_checked(struct ctx *ctx, const struct slide *slide, double tolerable,
                                      int64_t *spoiled)
 {
-    int64_t batch = batch_of(slide);
     struct transform how;
-    void *host;
+    int64_t in_x, in_w;
 
     TRY(choose(ctx, slide, &how));
-    TRY(ctx_host_scratch(ctx, 2 * batch * (int64_t)sizeof(double), &host));
-    how.levels = host;
-
-    struct cleanup before = ctx->scratch;
-
-    TRY(transform_and_mark(ctx, *slide, &how, how.levels + batch, spoiled));
-    if ((double)*spoiled > tolerable && how.precision != DTYPE_FLOAT64) {
-        how.precision = DTYPE_FLOAT64;
-        TRY(ctx_rewind(ctx, before));
-        TRY(transform_and_mark(ctx, *slide, &how, how.levels + batch, spoiled));
-    }
+    TRY(transform_and_mark(ctx, *slide, &how, spoiled));
     if ((double)*spoiled <= tolerable)
         return STATUS_OK;
-    for (int64_t i = 0; i < batch; i++)
-        if (!isfinite(how.levels[i])) /* 0 times an infinity is not 0 */
-            return STATUS_OK;
-    TRY(ctx_rewind(ctx, before));
-    TRY(restore_zeros(ctx, slide));
-    return count_spoiled(ctx, &slide->y, spoiled);
+
+    /* No further transform gets past a NaN or an infinity. */
+    TRY(ctx->backend->find(ctx, &slide->x, PART_ALL, IS_NON_FINITE, &in_x));
+    TRY(ctx->backend->find(ctx, &slide->w, PART_ALL, IS_NON_FINITE, &in_w));
+    if (in_x >= 0 || in_w >= 0)
+        return STATUS_OK;
+    if (how.precision != DTYPE_FLOAT64) {
+        how.precision = DTYPE_FLOAT64;
+        TRY(transform_and_mark(ctx, *slide, &how, spoiled));
+    }
+    return (double)*spoiled <= tolerable ? STATUS_OK : restore_zeros(ctx, *slide, spoiled);
 }

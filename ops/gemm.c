@@ -217,8 +217,9 @@ static enum status run_gemm(struct ctx *ctx, struct call *call)
     if (is_sparse(call))
         return run_sparse(ctx, call);
     TRY(avoid_shortcuts(ctx, &gemm));
-    if (out->dtype != dtype && out->dtype != dtype_widened(dtype))
-        TRY(ctx_tensor(ctx, &sum, dtype, out->rank, out->shape));
+    /* Given a half c, cuBLAS may round the product before it adds the two. */
+    if (out->dtype != dtype_widened(dtype) && (out->dtype != dtype || !scalar_is_zero(gemm.beta)))
+        TRY(ctx_tensor(ctx, &sum, dtype_widened(dtype), out->rank, out->shape));
     if (!scalar_is_zero(gemm.beta)) {
         tensor_broadcast(&call->in[C], out->rank, out->shape);
         TRY(ctx_copy(ctx, &sum, &call->in[C], false));

@@ -46,8 +46,8 @@ enum status solver_find_residual(struct ctx *ctx, struct solver *solver)
 
 enum status solver_look(struct ctx *ctx, struct solver *solver, struct cleanup before)
 {
-    TRY(ctx->backend->download(ctx, solver->fetched, solver->krylov.systems,
-                               solver->krylov.count * (int64_t)sizeof *solver->fetched));
+    TRY(ctx->backend->fetch(ctx, solver->fetched, solver->krylov.systems,
+                            solver->krylov.count * (int64_t)sizeof *solver->fetched));
     TRY(ctx_rewind(ctx, before));
     solver->any_active = false;
     for (int64_t i = 0; i < solver->krylov.count; i++)

@@ -44,9 +44,14 @@ def largest_difference(caller, steps, got="$got", wanted="$wanted"):
     return decode(caller.call("program", steps=steps, outputs={"d": "$d"})["d"])
 
 
-def test_the_least_product_that_lost_a_term(server):
-    x = np.ones((7681, 16), "float16")
-    assert np.all(server.result("gemm", a=x, b=x, transpose_a=True, dtype="float32") == 7681)
+def test_a_product_of_ones_counts_its_terms(server, backend):
+    lengths = [128 * j + rest for j in [60, 64, *range(66, 2200, 33)] for rest in (1, 2, 8)]
+    for k in lengths if backend == "cuda" else lengths[:2]:
+        for dtype, width in [("float16", 16), ("bfloat16", 64)]:
+            steps = [step("full", "x", shape=[k, width], value=1, dtype=dtype)]
+            steps += [step("gemm", "y", a="$x", b="$x", transpose_a=True, dtype="float32")]
+            [y] = server.outputs("program", steps=steps, outputs={"y": "$y"}, encoding="base64")
+            assert np.all(y == k), (k, dtype)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
@@ -73,7 +78,7 @@ def test_long_sums_keep_every_term_and_round_once(server, backend, rng, dtype):
         ]
         names = ["exact", "sum", "rounded", "wanted"]
         exact, total, rounded, wanted = server.outputs(
-            "program", steps=steps, outputs={name: f"${name}" for name in names}
+            "program", steps=steps, encoding="base64", outputs={name: f"${name}" for name in names}
         )
         assert np.array_equal(total, exact), (a_shape, b_shape, flags)
         assert np.array_equal(rounded, wanted), (a_shape, b_shape, flags)
@@ -129,7 +134,7 @@ def test_qr_of_very_tall_matrices(gpu, shape):
     steps = [
         step("random", "a", shape=shape, dtype="float32", seed=1),
         step("qr", "f", a="$a"),
-        step("gemm", "gram", a="$f.q", b="$f.q", transpose_a=True),
+        step("gemm", "gram", a="$f.q", b="$f.q", transpose_a=True, dtype="float64"),
         step("gemm", "error", a="$f.q", b="$f.r", c="$a", beta=-1),
         step("norm", "error", x="$error"),
     ]
@@ -154,21 +159,25 @@ def test_lu_of_over_2_to_the_31_elements(gpu, shape):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "shape", "bias"),
-    [("bfloat16", [1, 16, 124, 1282, 722], None), ("float16", [2, 16, 31, 1282, 722], [1] * 16)],
+    ("dtype", "shape", "kernel", "bias"),
+    [
+        ("bfloat16", [1, 16, 124, 1282, 722], [1, 3, 3], None),
+        ("bfloat16", [1, 16, 72, 1282, 722], [1, 3, 3], None),
+        ("float16", [3, 8, 13, 2001, 1999], [1, 3, 3], None),
+        ("float16", [1, 16, 124, 1282, 722], [1, 1, 1], None),
+        ("float16", [2, 16, 31, 1282, 722], [3, 3, 3], [1] * 16),
+    ],
 )
-def test_a_large_convolution_in_three_dimensions(gpu, rng, dtype, shape, bias):
-    w = encode(rng.integers(-1, 2, (16, 16, 3, 3, 3)), dtype)
-    steps = [*whole_numbers("x", shape, dtype, 1), step("conv", "y", x="$x", w=w, bias=bias)]
-    for depth in [0, shape[2] // 2, shape[2] - 3]:
-        check = [
-            step("slice", "slab", x="$x", slice=f":,:,{depth}:{depth + 3}"),
-            step("astype", "slab", x="$slab", dtype="float64"),
-            step("conv", "wanted", x="$slab", w=w, bias=bias),
-            step("astype", "wanted", x="$wanted", dtype=dtype),
-            step("slice", "got", x="$y", slice=f":,:,{depth}:{depth + 1}"),
-        ]
-        assert largest_difference(gpu, steps + check) == 0
+def test_a_large_convolution_in_three_dimensions(gpu, rng, dtype, shape, kernel, bias):
+    w = encode(rng.integers(-1, 2, (shape[1], shape[1], *kernel)), dtype)
+    steps = [
+        *whole_numbers("x", shape, dtype, 1),
+        step("conv", "got", x="$x", w=w, bias=bias),
+        step("astype", "x", x="$x", dtype="float32"),
+        step("conv", "wanted", x="$x", w=w, bias=bias),
+        step("astype", "wanted", x="$wanted", dtype=dtype),
+    ]
+    assert largest_difference(gpu, steps) == 0
 
 
 def test_qr_of_a_wide_matrix_takes_little_memory(backend, rng):
