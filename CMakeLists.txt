@@ -115,6 +115,13 @@ if(LINALGD_TESTS)
           engine_open request_begin request_end mkdirat openat pwrite fsync renameat unlinkat)
     target_link_options(linalgd_faulty PRIVATE LINKER:--wrap=${name})
   endforeach()
+  if(HAVE_CUDNN)
+    target_sources(linalgd_faulty PRIVATE tests/faults/dnn.c)
+    target_compile_definitions(linalgd_faulty PRIVATE LINALGD_CUDNN)
+    target_include_directories(linalgd_faulty SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
+    target_link_options(linalgd_faulty PRIVATE LINKER:--wrap=cudnnBackendFinalize
+                        LINKER:--wrap=cudnnBackendExecute)
+  endif()
 
   # The worker's own loop, and its compiler if there is one, with kernels that run on the host.
   add_executable(linalgd-worker-host worker/main.c tests/faults/host_runner.c)

@@ -11,6 +11,8 @@
  *   stall N        the next element-wise step keeps the device busy for N ms, at most 10 s
  *   trap           the next element-wise step faults the device
  *   trap-now       the device faults at once, outside any job
+ *   dnn-plan N     cuDNN finds no device memory the next N times that it plans
+ *   dnn-run N      the same when it runs
  *
  * The variable TEST_DISK_FAULT gives the calls of the server's start one of the four disk faults.
  *
@@ -42,3 +44,6 @@ void disk_fault_end(void);
 void device_stall_next(int64_t milliseconds);
 void device_trap_next(void);
 void device_trap_now(void);
+
+/* In a build with cuDNN. */
+void dnn_refuse(bool running, int64_t count);

@@ -30,6 +30,10 @@ static void arm(const char *fault)
         device_trap_next();
     } else if (has_word(fault, "trap-now", &number)) {
         device_trap_now();
+#ifdef LINALGD_CUDNN
+    } else if (has_word(fault, "dnn-plan", &number) || has_word(fault, "dnn-run", &number)) {
+        dnn_refuse(has_word(fault, "dnn-run", &number), number);
+#endif
     } else if (!disk_fault_arm(fault)) {
         abort();
     }

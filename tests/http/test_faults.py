@@ -26,7 +26,7 @@ from tests.http.checks import (
     send_head,
     sparse,
 )
-from tests.service import BUILD, FRAME, Server, from_frame, to_frame, to_json
+from tests.service import BUILD, FRAME, Server, decode, from_frame, to_frame, to_json
 
 A = np.array([[4.0, 1], [1, 3]])
 
@@ -137,6 +137,24 @@ def test_an_idle_server_notices_a_fault(backend):
         server.request("GET", "/healthz", None, {"Test-Fault": "trap-now"})
         assert server.process.wait(5) == 1
         assert "a device failed" in server.log
+
+
+def test_cudnn_finds_no_memory(backend):
+    if backend != "cuda":
+        pytest.skip("the CPU backend does not use cuDNN")
+    with faulty(backend, "--contexts", "1") as server:
+        if "cudnn" not in server.get("/v1/devices")["versions"]:
+            pytest.skip("the build has no cuDNN")
+        faults = ["dnn-plan 1", "dnn-plan 99", "dnn-run 1", "dnn-run 99"]
+        for side, (fault, bias) in enumerate(itertools.product(faults, [None, [5] * 4]), 9):
+            x, w = np.ones((2, 4, side, side), "float32"), np.ones((4, 4, 3, 3), "float32")
+            body = to_json({"x": x, "w": w, "bias": bias})
+            reply = server.request("POST", "/v1/conv", body, {"Test-Fault": fault})
+            if fault == "dnn-run 99" and bias:  # which cannot go on from a half-written sum
+                assert_problem(reply, 413, "too_large", says="ran out of device memory")
+            else:
+                assert np.all(decode(reply.success()["result"]) == (41 if bias else 36))
+        assert_nothing_left(server)
 
 
 def npy(values):
