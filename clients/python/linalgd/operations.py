@@ -195,8 +195,8 @@ class Operations(Applying, Generic[T]):
         mode: All of the result, its middle in the size of x, or only where the two overlap wholly
             (default 'full')
         flip: False gives scipy.signal.correlate (default True)
-        method: auto takes the cheaper, and never spreads a NaN further than direct (default
-            'auto')
+        method: auto takes the cheaper, but sums directly whatever a transform would spoil
+            (default 'auto')
         """
         return self._run(
             "convolve",
@@ -262,6 +262,7 @@ class Operations(Applying, Generic[T]):
         vectors: bool | None = None,
         k: int | None = None,
         seed: int | None = None,
+        rtol: float | None = None,
         **common: Any,
     ) -> SvdResult[T]:
         """a = u·diag(s)·vh, whole or its k leading terms.
@@ -269,8 +270,10 @@ class Operations(Applying, Generic[T]):
         a: […, m, n]; with k, a sparse one stays so
         full_matrices: Make u and vh square (default False)
         vectors: False gives s alone (default True)
-        k: Find only the k largest, by a randomised method
-        seed: Of that method (default 0)
+        k: Find only the k largest, by iteration
+        seed: Of its random start (default 0)
+        rtol: With k, stop at residuals of this times the largest value; by default as small as
+            rounding allows
         """
         return SvdResult(
             *self._run(
@@ -281,6 +284,7 @@ class Operations(Applying, Generic[T]):
                     "vectors": vectors,
                     "k": k,
                     "seed": seed,
+                    "rtol": rtol,
                     **common,
                 },
                 "u",
@@ -369,37 +373,47 @@ class Operations(Applying, Generic[T]):
         a: Input,
         *,
         assume: Literal["general", "positive_definite", "lower", "upper"] | None = None,
+        check: bool | None = None,
         **common: Any,
     ) -> T:
         """The determinant.
 
         a: […, n, n]
         assume: What a is, as for solve (default 'general')
+        check: Report meta.rcond, and warn when it is below epsilon (default True)
         """
-        return self._run("det", {"a": a}, {"assume": assume, **common}, "result")
+        return self._run("det", {"a": a}, {"assume": assume, "check": check, **common}, "result")
 
     def slogdet(
         self,
         a: Input,
         *,
         assume: Literal["general", "positive_definite", "lower", "upper"] | None = None,
+        check: bool | None = None,
         **common: Any,
     ) -> SlogdetResult[T]:
         """The determinant's sign and the logarithm of its magnitude.
 
         a: […, n, n]
         assume: What a is, as for solve (default 'general')
+        check: Report meta.rcond, and warn when it is below epsilon (default True)
         """
         return SlogdetResult(
-            *self._run("slogdet", {"a": a}, {"assume": assume, **common}, "sign", "logabsdet")
+            *self._run(
+                "slogdet",
+                {"a": a},
+                {"assume": assume, "check": check, **common},
+                "sign",
+                "logabsdet",
+            )
         )
 
     def pinv(self, a: Input, *, rtol: float | None = None, **common: Any) -> T:
         """The Moore-Penrose pseudo-inverse.
 
         a: […, m, n]
-        rtol: Singular values up to this times the largest count as 0; by default max(m,
-            n)·epsilon
+        rtol: Singular values up to this times the largest count as 0; by default max(m, n)·2^-52,
+            and at least min(max(m, n), 16) times the data's epsilon
         """
         return self._run("pinv", {"a": a}, {"rtol": rtol, **common}, "result")
 
@@ -407,8 +421,8 @@ class Operations(Applying, Generic[T]):
         """The number of singular values above a cut-off.
 
         a: […, m, n]
-        rtol: Singular values up to this times the largest count as 0; by default max(m,
-            n)·epsilon
+        rtol: Singular values up to this times the largest count as 0; by default max(m, n)·2^-52,
+            and at least min(max(m, n), 16) times the data's epsilon
         """
         return self._run("matrix_rank", {"a": a}, {"rtol": rtol, **common}, "result")
 
@@ -453,7 +467,8 @@ class Operations(Applying, Generic[T]):
         a: […, n, n], sparse or dense
         b: […, n, k], or a vector [n]
         x0: Where to start; by default 0
-        rtol: Stop at this ‖b - a·x‖/‖b‖; by default 1e-8, or 1e-5 in single precision
+        rtol: Stop at this ‖b - a·x‖/‖b‖, also with the rows scaled alike; by default 1e-8, or
+            1e-5 in single precision
         max_iterations: The most products with a; by default 10·n
         preconditioner: jacobi divides by the diagonal of a (default 'jacobi')
         check: If false, running out of iterations is only a warning (default True)
@@ -493,7 +508,8 @@ class Operations(Applying, Generic[T]):
         a: […, n, n], sparse or dense
         b: […, n, k], or a vector [n]
         x0: Where to start; by default 0
-        rtol: Stop at this ‖b - a·x‖/‖b‖; by default 1e-8, or 1e-5 in single precision
+        rtol: Stop at this ‖b - a·x‖/‖b‖, also with the rows scaled alike; by default 1e-8, or
+            1e-5 in single precision
         max_iterations: The most products with a; by default 10·n
         preconditioner: jacobi divides by the diagonal of a (default 'jacobi')
         check: If false, running out of iterations is only a warning (default True)
