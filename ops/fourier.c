@@ -53,7 +53,7 @@ static struct tensor box_in(const struct tensor *planes, const int64_t corner[CO
 
     view.dtype = planes->dtype;
     for (int axis = like->rank - 1, i = CONV_AXES - 1; axis >= 0; axis--, i--) {
-        bool in_plane = i >= CONV_AXES - axes;
+        bool in_plane = i >= 0 && i >= CONV_AXES - axes;
 
         view.stride[axis] = in_plane ? planes->stride[1 + i] : stride;
         offset += in_plane ? corner[i] * view.stride[axis] : 0;
