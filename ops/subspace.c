@@ -13,14 +13,28 @@
 
 enum { BLOCKS = 3, LEAST_SPARE = 5, USUAL_ROUNDS = 8, MAX_ROUNDS = 10000 };
 
-/* The default goal for a residual over the largest singular value, in units of epsilon. */
+/* The default goal for a residual over its own singular value, in units of epsilon. */
 enum { GOAL = 8 };
+
+/*
+ * If so many rounds do not halve the residual, a cluster of values probably reaches past the block,
+ * and the block is doubled. That goes on up to this width, and this many elements of the basis's
+ * image.
+ */
+enum { SLOW_ROUNDS = 40, WIDEST_BLOCK = 512, LARGEST_IMAGE = 1 << 26 };
+
+/*
+ * The small SVD mixes vectors whose values differ by a few epsilons of the largest. Where that is
+ * this many times a wanted one, as in data that is not centred, it is done in double precision.
+ */
+enum { GRADED = 1024 };
 
 struct subspace {
     struct linear_map forward, back; /* the basis to its image, and u to aᴴ·u */
-    struct tensor x;
+    struct tensor x, overlaps;       /* the second is xᴴ times the residuals */
     struct tensor values, residuals; /* float64 [batch, 1, block] */
     double *fetched_values, *fetched_residuals;
+    bool graded; /* the wanted values span more than GRADED */
 };
 
 static int64_t shorter_side(const struct tensor *a)
@@ -74,14 +88,14 @@ static enum status orthonormalize(struct ctx *ctx, const struct tensor *stack)
 }
 
 static enum status set_up(struct ctx *ctx, struct subspace *space, const struct call *call,
-                          struct leading wanted)
+                          int64_t block, uint64_t seed)
 {
     const struct tensor *a = &call->in[0];
     bool wide = tensor_rows(a) < tensor_columns(a);
     int64_t batch = tensor_batch(a), n = shorter_side(a),
             m = tensor_rows(a) + tensor_columns(a) - n;
-    int64_t block = block_for(a, wanted.k), width = basis_for(a, wanted.k);
-    struct cells start = {CELLS_NORMAL, .seed = wanted.seed, .count = batch * n * width};
+    int64_t width = min_i64(BLOCKS * block, n);
+    struct cells start = {CELLS_NORMAL, .seed = seed, .count = batch * n * width};
     struct tensor image, u, returned;
     void *host;
 
@@ -90,6 +104,7 @@ static enum status set_up(struct ctx *ctx, struct subspace *space, const struct 
     TRY(ctx_matrices(ctx, &u, call->dtype, batch, m, block));
     TRY(ctx_matrices(ctx, &returned, call->dtype, batch, n, block));
     TRY(ctx_matrices(ctx, &space->x, call->dtype, batch, n, block));
+    TRY(ctx_matrices(ctx, &space->overlaps, call->dtype, batch, block, block));
     TRY(ctx->backend->cells(ctx, &start));
     TRY(linear_map_init(ctx, &space->forward, a, wide, &start.out, &image));
     TRY(linear_map_init(ctx, &space->back, a, !wide, &u, &returned));
@@ -112,7 +127,14 @@ static enum status extract(struct ctx *ctx, struct subspace *space)
 
     struct cleanup before = ctx->scratch;
 
-    TRY(svd_compute(ctx, &small, &space->forward.y, SVD_THIN));
+    struct tensor image = space->forward.y;
+    enum dtype wide = dtype_promote(image.dtype, DTYPE_FLOAT64);
+
+    if (space->graded && wide != image.dtype) {
+        TRY(ctx_matrices(ctx, &image, wide, image.shape[0], image.shape[1], image.shape[2]));
+        TRY(ctx_copy(ctx, &image, &space->forward.y, false));
+    }
+    TRY(svd_compute(ctx, &small, &image, SVD_THIN));
 
     struct tensor u = tensor_narrowed(&small.u, 2, 0, block),
                   s = tensor_narrowed(&small.s, 1, 0, block);
@@ -124,26 +146,46 @@ static enum status extract(struct ctx *ctx, struct subspace *space)
     TRY(product_dense(ctx,
                       (struct gemm){space->forward.x, tensor_transposed(&vh), space->x,
                                     .conjugate_b = true, .alpha = {1, 0}},
-                      u.dtype));
+                      space->x.dtype));
     return ctx_rewind(ctx, before);
 }
 
-/* Leaves the residuals in `back.y`, and gives the worst wanted one over its largest value. */
-static enum status measure(struct ctx *ctx, struct subspace *space, int64_t k, double *worst)
+/* The worst wanted residual, over the largest value of its matrix and over its own. */
+struct progress {
+    double residual, relative;
+};
+
+/* Leaves the residuals in `back.y`. */
+static enum status measure(struct ctx *ctx, struct subspace *space, int64_t k,
+                           struct progress *worst)
 {
     const struct tensor *residuals = &space->back.y;
     int64_t block = space->x.shape[2];
+    /* Each product of subnormal numbers errs by up to the least of them. */
+    double underflow = (double)(space->back.x.shape[1] + residuals->shape[1]) *
+                       dtype_epsilon(residuals->dtype) * dtype_least_normal(residuals->dtype);
 
     TRY(multiply(ctx, &space->back));
     TRY(array_map(ctx, MAP_SUBTRACT_PRODUCT, residuals, &space->x, &space->values));
+    /* Their part along x is only rounding, which a dominant value makes large. */
+    TRY(product(ctx, &space->overlaps, &space->x, true, residuals));
+    TRY(product_subtract(ctx, residuals, &space->x, &space->overlaps));
     TRY(array_fold(ctx, FOLD_NORM_2, &space->residuals, residuals, DOWN_COLUMNS));
     TRY(ctx_fetch(ctx, space->fetched_values, &space->values));
     TRY(ctx_fetch(ctx, space->fetched_residuals, &space->residuals));
-    *worst = 0;
-    for (int64_t first = 0; first < tensor_count(&space->values); first += block)
-        for (int64_t i = first; i < first + k; i++)
-            if (space->fetched_residuals[i] > 0)
-                *worst = fmax(*worst, space->fetched_residuals[i] / space->fetched_values[first]);
+    *worst = (struct progress){0, 0};
+    for (int64_t i = 0; i < tensor_count(&space->values); i++) {
+        double residual = space->fetched_residuals[i];
+
+        if (i % block < k &&
+            GRADED * space->fetched_values[i] < space->fetched_values[i - i % block])
+            space->graded = true;
+        if (i % block < k && residual > underflow) {
+            worst->residual =
+                fmax(worst->residual, residual / space->fetched_values[i - i % block]);
+            worst->relative = fmax(worst->relative, residual / space->fetched_values[i]);
+        }
+    }
     return STATUS_OK;
 }
 
@@ -159,42 +201,64 @@ static enum status renew_basis(struct ctx *ctx, const struct subspace *space)
     return ctx_copy(ctx, &blocks[0], &space->x, false);
 }
 
-static enum status converge(struct ctx *ctx, struct subspace *space, enum dtype dtype,
+/* Starts again from the present x, beside new random vectors. */
+static enum status widen(struct ctx *ctx, struct subspace *space, const struct call *call,
+                         uint64_t seed)
+{
+    struct tensor x = space->x;
+
+    TRY(set_up(ctx, space, call, 2 * x.shape[2], seed));
+
+    struct tensor first = tensor_narrowed(&space->forward.x, 2, 0, x.shape[2]);
+
+    return ctx_copy(ctx, &first, &x, false);
+}
+
+static enum status converge(struct ctx *ctx, struct subspace *space, const struct call *call,
                             struct leading wanted)
 {
-    double epsilon = dtype_epsilon(dtype), goal = wanted.rtol > 0 ? wanted.rtol : GOAL * epsilon;
+    double epsilon = dtype_epsilon(call->dtype);
     /* Rounding may hold a residual at up to this, and then it is as good as it can be. */
     double noise = epsilon * fmax(256, 2 * sqrt((double)space->back.x.shape[1]));
-    double residual, best = INFINITY;
+    double best = INFINITY, earlier = INFINITY;
+    struct progress now;
     int best_round = 0;
 
     for (int round = 1; round <= MAX_ROUNDS; round++) {
         TRY(extract(ctx, space));
         if (space->forward.x.shape[2] == space->x.shape[1]) /* the basis spans everything */
             return STATUS_OK;
-        TRY(measure(ctx, space, wanted.k, &residual));
-        if (residual < 0.7 * best) {
-            best = residual;
+        TRY(measure(ctx, space, wanted.k, &now));
+        if (now.relative < 0.8 * best) {
+            best = now.relative;
             best_round = round;
         }
-        if (residual <= goal || (residual <= noise && round - best_round > 2 + round / 8))
+        if (now.residual <= wanted.rtol || now.relative <= GOAL * epsilon ||
+            (now.residual <= noise && round - best_round > 3 + round / 8))
             return STATUS_OK;
-        TRY(renew_basis(ctx, space));
+
+        bool slow = round % SLOW_ROUNDS == 0 && best > earlier / 2 &&
+                    2 * space->x.shape[2] <= WIDEST_BLOCK &&
+                    2 * tensor_count(&space->forward.y) <= LARGEST_IMAGE;
+
+        earlier = round % SLOW_ROUNDS == 0 ? best : earlier;
+        TRY(slow ? widen(ctx, space, call, wanted.seed + (uint64_t)round)
+                 : renew_basis(ctx, space));
     }
     return FAIL(
         STATUS_NO_CONVERGENCE,
         "after %d rounds a residual is still %.3g of the largest singular value; a larger k "
         "converges faster, and rtol accepts less",
-        MAX_ROUNDS, residual);
+        MAX_ROUNDS, now.residual);
 }
 
 enum status svd_leading(struct ctx *ctx, struct svd *svd, const struct call *call,
                         struct leading wanted)
 {
-    struct subspace space;
+    struct subspace space = {.graded = false};
 
-    TRY(set_up(ctx, &space, call, wanted));
-    TRY(converge(ctx, &space, call->dtype, wanted));
+    TRY(set_up(ctx, &space, call, block_for(&call->in[0], wanted.k), wanted.seed));
+    TRY(converge(ctx, &space, call, wanted));
 
     bool wide = space.forward.adjoint;
     struct tensor right = tensor_narrowed(wide ? &space.back.x : &space.x, 2, 0, wanted.k);

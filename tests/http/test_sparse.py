@@ -247,6 +247,19 @@ def test_leading_vectors_converge(server, rng):
     assert_leading_vectors(server, rng.standard_normal((100, 400)) + 10, 3)
 
 
+def test_leading_values_in_a_cluster(server, rng):
+    left, right = (np.linalg.qr(rng.standard_normal((side, 150))).Q for side in (200, 150))
+    values = np.r_[1 + np.linspace(1e-6, 0, 40), np.linspace(0.9, 0, 110)]
+    [s] = server.outputs("svd", a=left * values @ right.T, k=5, vectors=False)
+    np.testing.assert_allclose(s, values[:5], 1e-13)
+
+
+def test_leading_values_beside_a_dominant_one(server, rng):
+    a = np.float32(3e4 + rng.standard_normal((600, 200)))
+    [s] = server.outputs("svd", a=a, k=5, vectors=False)
+    np.testing.assert_allclose(s, np.linalg.svd(wide(a), compute_uv=False)[:5], 1e-3)
+
+
 def test_rtol_ends_the_search_for_leading_vectors_sooner(server, rng):
     a = rng.standard_normal((300, 200))
     u, s, vh = server.outputs("svd", a=a, k=2, rtol=1e-3)
