@@ -67,23 +67,32 @@ struct share {
     int64_t first, step;
 };
 
-/* What the tap (i, j, k) adds to a window. A mean's real terms carry their shrunk selves beside
- * them. */
-FORMULA struct scalar slide_term(const struct slide *slide, const struct reach *reach, int64_t i,
-                                 int64_t j, int64_t k)
+/* Where in x and in w a window's tap (i, j, k) is. */
+FORMULA int64_t slide_input(const struct slide *slide, const struct reach *reach, int64_t i,
+                            int64_t j, int64_t k)
 {
     const struct conv_axis *axis = slide->axis;
     const struct taps *taps = reach->taps;
     int64_t z = reach->plane * axis[0].input + taps[0].corner + i * axis[0].dilation;
     int64_t y = z * axis[1].input + taps[1].corner + j * axis[1].dilation;
-    struct scalar value =
-        element_load(&slide->x, y * axis[2].input + taps[2].corner + k * axis[2].dilation);
+
+    return y * axis[2].input + taps[2].corner + k * axis[2].dilation;
+}
+
+FORMULA int64_t slide_weight(const struct slide *slide, int64_t i, int64_t j, int64_t k)
+{
+    return slide_tap(slide, (i * slide->axis[1].kernel + j) * slide->axis[2].kernel + k);
+}
+
+/* What that tap adds. A mean's real terms carry their shrunk selves beside them. */
+FORMULA struct scalar slide_term(const struct slide *slide, const struct reach *reach, int64_t i,
+                                 int64_t j, int64_t k)
+{
+    struct scalar value = element_load(&slide->x, slide_input(slide, reach, i, j, k));
 
     if (slide->kind != SLIDE_WEIGHTED)
         return scalar_of(value.re, value.re * SUM_SHRINK);
-    return scalar_multiply(
-        value,
-        element_load(&slide->w, slide_tap(slide, (i * axis[1].kernel + j) * axis[2].kernel + k)));
+    return scalar_multiply(value, element_load(&slide->w, slide_weight(slide, i, j, k)));
 }
 
 FORMULA struct scalar slide_share(const struct slide *slide, const struct reach *reach,
@@ -171,9 +180,4 @@ FORMULA bool slide_mark_doubtful(const struct slide *slide, int64_t at, double l
         return false;
     element_store(&slide->y, at, scalar_of(NAN, 0));
     return true;
-}
-
-static inline int64_t slide_plane_outputs(const struct slide *slide)
-{
-    return slide->axis[0].output * slide->axis[1].output * slide->axis[2].output;
 }

@@ -134,6 +134,11 @@ struct slide {
     int64_t *spoiled;
 };
 
+static inline int64_t slide_plane_outputs(const struct slide *slide)
+{
+    return slide->axis[0].output * slide->axis[1].output * slide->axis[2].output;
+}
+
 enum map_function {
     MAP_ADD,
     MAP_SUBTRACT,

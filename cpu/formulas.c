@@ -110,8 +110,47 @@ enum status cpu_cells(struct ctx *ctx, const struct cells *cells)
     return STATUS_OK;
 }
 
+/* Inlined with a constant type. Separate sums let the processor overlap the additions. */
+static inline double dot(enum dtype dtype, const void *x, const void *w, int64_t step,
+                         int64_t count)
+{
+    enum { SUMS = 4 };
+    struct tensor xs = {dtype, .data = (void *)x}, ws = {dtype, .data = (void *)w};
+    double sums[SUMS] = {0};
+    int64_t k = 0;
+
+    for (; k + SUMS <= count; k += SUMS)
+        for (int i = 0; i < SUMS; i++)
+            sums[i] += element_load(&xs, k + i).re * element_load(&ws, (k + i) * step).re;
+    for (; k < count; k++)
+        sums[0] += element_load(&xs, k).re * element_load(&ws, k * step).re;
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+/* slide_write for a convolution in float32 or float64, whose lines are contiguous. */
+static void write_real_sum(const struct slide *slide, int64_t at)
+{
+    struct reach reach = slide_reach(slide, at);
+    const struct taps *taps = reach.taps;
+    int64_t step = slide->flips ? -1 : 1, count = taps[2].end - taps[2].first;
+    double sum = 0;
+
+    for (int64_t i = taps[0].first; i < taps[0].end && count > 0; i++)
+        for (int64_t j = taps[1].first; j < taps[1].end; j++) {
+            const void *x = tensor_at(&slide->x, slide_input(slide, &reach, i, j, taps[2].first));
+            const void *w = tensor_at(&slide->w, slide_weight(slide, i, j, taps[2].first));
+
+            sum += slide->x.dtype == DTYPE_FLOAT32 ? dot(DTYPE_FLOAT32, x, w, step, count)
+                                                   : dot(DTYPE_FLOAT64, x, w, step, count);
+        }
+    element_store(&slide->y, at, scalar_of(sum, 0));
+}
+
 enum status cpu_slide(struct ctx *ctx, const struct slide *slide)
 {
+    bool is_real_sum = slide->kind == SLIDE_WEIGHTED && slide->axis[2].dilation == 1 &&
+                       (slide->x.dtype == DTYPE_FLOAT32 || slide->x.dtype == DTYPE_FLOAT64);
+
     (void)ctx;
     for (int64_t at = slide->first; at < slide->first + slide->count; at++) {
         if (slide->pass == PASS_MARK) {
@@ -120,7 +159,7 @@ enum status cpu_slide(struct ctx *ctx, const struct slide *slide)
             if (is_doubtful(element_load(&slide->y, at), least))
                 *slide->spoiled += slide_mark_doubtful(slide, at, least);
         } else if (slide_is_wanted(slide, at)) {
-            slide_write(slide, at);
+            (is_real_sum ? write_real_sum : slide_write)(slide, at);
         }
     }
     return STATUS_OK;

@@ -30,11 +30,6 @@ struct planes {
     struct tensor signal, spectrum;
 };
 
-static int64_t batch_of(const struct slide *slide)
-{
-    return shape_count(slide->x.rank - slide->w.rank, slide->x.shape);
-}
-
 static struct tensor reversed(const struct tensor *w)
 {
     struct tensor view = *w;
@@ -125,7 +120,7 @@ static enum status transform(struct ctx *ctx, const struct slide *slide,
     TRY(array_map(ctx, MAP_DIVIDE, &box, &box, &divisor));
     TRY(ctx->backend->fft(ctx, &kernel.signal, &kernel.spectrum, false));
 
-    shape[0] = batch_of(slide);
+    shape[0] = tensor_count(&slide->y) / slide_plane_outputs(slide);
     TRY(ctx_tensor(ctx, &sizes, DTYPE_FLOAT64, 2, (int64_t[]){2, shape[0]}));
 
     struct tensor norms = tensor_picked(&sizes, 0, 0), peaks = tensor_picked(&sizes, 0, 1);
@@ -196,6 +191,41 @@ static enum status transform_and_mark(struct ctx *ctx, struct slide slide,
     return *spoiled ? ctx_rewind(ctx, before) : STATUS_OK;
 }
 
+/*
+ * Whole numbers that are too large for one exact transform: the operand with the larger elements is
+ * split into high·unit + low, each with half of its digits, and the two results are added.
+ */
+static enum status transform_in_halves(struct ctx *ctx, const struct slide *slide,
+                                       const struct transform *how, int64_t *spoiled)
+{
+    const struct tensor *operands[] = {&slide->x, &slide->w};
+    struct slide high = *slide, low = *slide;
+    struct tensor size, unit;
+    double largest[2];
+    int64_t spoiled_low;
+
+    for (int i = 0; i < 2; i++) {
+        TRY(array_folded(ctx, FOLD_MAX_ABS, &size, DTYPE_FLOAT64, operands[i], ALL_AXES));
+        TRY(ctx_fetch(ctx, &largest[i], &size));
+    }
+
+    int side = largest[1] > largest[0];
+    struct tensor *upper = side ? &high.w : &high.x, *lower = side ? &low.w : &low.x;
+
+    TRY(array_constant(ctx, &unit, DTYPE_FLOAT64,
+                       (struct scalar){ldexp(1, ilogb(largest[side]) / 2), 0}));
+    TRY(ctx_tensor(ctx, upper, upper->dtype, upper->rank, operands[side]->shape));
+    TRY(array_map(ctx, MAP_DIVIDE, upper, operands[side], &unit));
+    TRY(array_map(ctx, MAP_ROUND, upper, upper, NULL));
+    TRY(ctx_clone(ctx, lower, lower->dtype, ORDER_C, false));
+    TRY(array_map(ctx, MAP_SUBTRACT_PRODUCT, lower, upper, &unit));
+    TRY(ctx_tensor(ctx, &high.y, slide->y.dtype, slide->y.rank, slide->y.shape));
+    TRY(transform_and_mark(ctx, high, how, spoiled));
+    TRY(transform_and_mark(ctx, low, how, &spoiled_low));
+    *spoiled = min_i64(*spoiled + spoiled_low, tensor_count(&slide->y));
+    return array_map(ctx, MAP_ADD_PRODUCT, &slide->y, &high.y, &unit);
+}
+
 /* Convolving where x and w are not 0 counts each output's terms, and one that has none is 0. */
 static enum status restore_zeros(struct ctx *ctx, struct slide slide, int64_t *spoiled)
 {
@@ -234,6 +264,8 @@ enum status fourier_convolve_checked(struct ctx *ctx, const struct slide *slide,
     if (how.precision != DTYPE_FLOAT64) {
         how.precision = DTYPE_FLOAT64;
         TRY(transform_and_mark(ctx, *slide, &how, spoiled));
+    } else if (how.whole && *spoiled % slide_plane_outputs(slide) == 0) { /* below WHOLE_LEVEL */
+        return transform_in_halves(ctx, slide, &how, spoiled);
     }
     return (double)*spoiled <= tolerable ? STATUS_OK : restore_zeros(ctx, *slide, spoiled);
 }

@@ -11,8 +11,8 @@
 enum status fourier_convolve(struct ctx *ctx, const struct slide *slide);
 
 /*
- * The same, but leaves NaN in the outputs that it would spoil, and gives their number. If that is
- * over `tolerable`, it has first spent further transforms on bringing it down.
+ * The same, but leaves NaN in the outputs that it would spoil, and gives a bound on their number.
+ * If that is over `tolerable`, it has first spent further transforms on bringing it down.
  */
 enum status fourier_convolve_checked(struct ctx *ctx, const struct slide *slide, double tolerable,
                                      int64_t *spoiled);

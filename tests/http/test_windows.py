@@ -111,13 +111,13 @@ def test_no_output_of_a_volume_is_swamped(server, rng):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "most", "wanted"),
-    [("int16", 2**15, "fft"), ("float32", 50, "fft"), ("int64", 2**21, "direct")],
+    ("dtype", "x_bits", "w_bits"),
+    [("int16", 15, 15), ("float32", 6, 6), ("int64", 21, 21), ("int64", 1, 41), ("float64", 38, 3)],
 )
-def test_whole_numbers_give_whole_numbers(server, rng, dtype, most, wanted):
-    x, w = rng.integers(0, most, 6000), rng.integers(0, most, 2000)
+def test_whole_numbers_give_whole_numbers(server, rng, dtype, x_bits, w_bits):
+    x, w = rng.integers(0, 2**x_bits, 6000), rng.integers(0, 2**w_bits, 2000)
     got, method = convolved(server, x.astype(dtype), w.astype(dtype))
-    assert (got.tolist(), method) == (np.convolve(x, w).tolist(), wanted)
+    assert (got.tolist(), method) == (np.convolve(x, w).tolist(), "fft")
     got, method = convolved(server, [1, 2, 3, 0, 0, 0, -7], [1, 10, 0], method="fft")
     assert (got.tolist(), method) == ([1, 12, 23, 30, 0, 0, -7, -70, 0], "fft")
 
