@@ -9,7 +9,7 @@
 #include "core/backend.h"
 #include "core/cleanup.h"
 
-enum { MEMO_NOTES = 10 };
+enum { MEMO_NOTES = 11 };
 
 /* Something derived from an input, such as its factors. See ctx_memo. */
 struct memo {

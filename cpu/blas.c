@@ -1,5 +1,6 @@
 /* The primitives that are OpenBLAS and LAPACKE calls, one matrix of the batch at a time. */
 #include "core/util.h"
+#include "cpu/formula.h"
 #include "cpu/primitives.h"
 
 #include <cblas.h>
@@ -103,22 +104,69 @@ enum status cpu_trsm(struct ctx *ctx, const struct tensor *a, struct triangle tr
     return STATUS_OK;
 }
 
-/* LAPACK's own recursive getrf2 divides by a tiny pivot, and OpenBLAS's getrf does not. */
-static lapack_int getrf_one(enum dtype dtype, bool divides, int m, int n, void *a,
-                            lapack_int *swaps)
+static lapack_int getrf_one(enum dtype dtype, int m, int n, void *a, lapack_int *swaps)
 {
-    int order = LAPACK_COL_MAJOR;
-
     switch (dtype) {
     case DTYPE_FLOAT32:
-        return (divides ? LAPACKE_sgetrf2_work : LAPACKE_sgetrf_work)(order, m, n, a, m, swaps);
+        return LAPACKE_sgetrf_work(LAPACK_COL_MAJOR, m, n, a, m, swaps);
     case DTYPE_FLOAT64:
-        return (divides ? LAPACKE_dgetrf2_work : LAPACKE_dgetrf_work)(order, m, n, a, m, swaps);
+        return LAPACKE_dgetrf_work(LAPACK_COL_MAJOR, m, n, a, m, swaps);
     case DTYPE_COMPLEX64:
-        return (divides ? LAPACKE_cgetrf2_work : LAPACKE_cgetrf_work)(order, m, n, a, m, swaps);
+        return LAPACKE_cgetrf_work(LAPACK_COL_MAJOR, m, n, a, m, swaps);
     default:
-        return (divides ? LAPACKE_zgetrf2_work : LAPACKE_zgetrf_work)(order, m, n, a, m, swaps);
+        return LAPACKE_zgetrf_work(LAPACK_COL_MAJOR, m, n, a, m, swaps);
     }
+}
+
+/* The first row from k on whose element in column k is largest, by |re| + |im| as in LAPACK. */
+static int64_t choose_pivot(const struct tensor *a, int64_t k)
+{
+    int64_t m = a->shape[1], pivot = k;
+    double largest = 0;
+
+    for (int64_t row = k; row < m; row++) {
+        struct scalar value = element_load(a, k * m + row);
+
+        if (fabs(value.re) + fabs(value.im) > largest) {
+            largest = fabs(value.re) + fabs(value.im);
+            pivot = row;
+        }
+    }
+    return pivot;
+}
+
+/* For a stack of one, a column at a time. Every routine of LAPACK's takes some reciprocals. */
+static enum status getrf_by_division(struct ctx *ctx, const struct tensor *a, lapack_int *swaps)
+{
+    int64_t m = a->shape[1], n = a->shape[2];
+
+    for (int64_t k = 0; k < min_i64(m, n); k++) {
+        int64_t other = choose_pivot(a, k);
+        struct scalar pivot = element_load(a, k * m + other);
+
+        swaps[k] = (lapack_int)other + 1;
+        for (int64_t column = 0; column < n; column++) {
+            struct scalar displaced = element_load(a, column * m + k);
+
+            element_store(a, column * m + k, element_load(a, column * m + other));
+            element_store(a, column * m + other, displaced);
+        }
+        for (int64_t row = k + 1; row < m && !scalar_is_zero(pivot); row++)
+            element_store(a, k * m + row, scalar_divide(element_load(a, k * m + row), pivot));
+        if (k + 1 == min_i64(m, n))
+            break;
+
+        /* The product's result lies by rows, so it updates the transpose. */
+        struct tensor transposed = tensor_transposed(a);
+        struct tensor right = tensor_narrowed(&transposed, 1, k + 1, n - k - 1);
+        struct tensor below = tensor_narrowed(&transposed, 2, k + 1, m - k - 1);
+
+        TRY(cpu_gemm(ctx, &(struct gemm){tensor_narrowed(&right, 2, k, 1),
+                                         tensor_narrowed(&below, 1, k, 1),
+                                         tensor_narrowed(&right, 2, k + 1, m - k - 1),
+                                         .alpha = {-1, 0}, .beta = {1, 0}}));
+    }
+    return STATUS_OK;
 }
 
 enum status cpu_getrf(struct ctx *ctx, const struct tensor *a, const struct tensor *perm,
@@ -130,11 +178,14 @@ enum status cpu_getrf(struct ctx *ctx, const struct tensor *a, const struct tens
     TRY(require_blas_size(max_i64(a->shape[1], a->shape[2])));
     TRY(ctx_scratch(ctx, min_i64(m, n) * (int64_t)sizeof(lapack_int), &scratch));
     for (int64_t i = 0; i < a->shape[0]; i++) {
+        struct tensor one = tensor_narrowed(a, 0, i, 1);
         lapack_int *swaps = scratch;
         int64_t *rows = matrix_at(perm, i);
 
         TRY(ctx_check(ctx));
-        if (getrf_one(a->dtype, divides, m, n, matrix_at(a, i), swaps) < 0)
+        if (divides)
+            TRY(getrf_by_division(ctx, &one, swaps));
+        else if (getrf_one(a->dtype, m, n, one.data, swaps) < 0)
             return FAIL(STATUS_INTERNAL, "LAPACK's getrf refused its arguments");
         for (int row = 0; row < m; row++)
             rows[row] = row;

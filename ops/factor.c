@@ -135,8 +135,10 @@ enum status factor_nonsingular(struct ctx *ctx, struct factor *factor, const str
 
     TRY(factor_input(ctx, factor, call, structure));
     /* Either triangle gives the same determinant, but not the same solution. */
-    if (structure >= STRUCTURE_LOWER)
+    if (structure >= STRUCTURE_LOWER && isnan(factor->memo->notes[NOTE_TRIANGLE])) {
         TRY(require_triangle(ctx, call, structure_part(structure)));
+        factor->memo->notes[NOTE_TRIANGLE] = 1;
+    }
     TRY(factor_find_zero_pivot(ctx, factor, &index));
     if (index < 0)
         return STATUS_OK;

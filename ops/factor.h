@@ -47,11 +47,14 @@ enum status factor_nonsingular(struct ctx *ctx, struct factor *factor, const str
 enum status factor_lu(struct ctx *ctx, const struct tensor *factors, const struct tensor *perm,
                       const struct tensor *a, bool *extreme);
 
-/*
- * Where a memo's notes have the condition of a, that of its transpose, the first zero pivot, and
- * whether some pivot IS_EXTREME.
- */
-enum { NOTE_CONDITION = 0, NOTE_TRANSPOSED_CONDITION = 4, NOTE_ZERO_PIVOT = 8, NOTE_EXTREME = 9 };
+/* The places in a memo's notes. */
+enum {
+    NOTE_CONDITION = 0, /* this and the next take four, for a struct condition */
+    NOTE_TRANSPOSED_CONDITION = 4,
+    NOTE_ZERO_PIVOT = 8,
+    NOTE_EXTREME, /* whether some pivot IS_EXTREME */
+    NOTE_TRIANGLE /* set once a triangular matrix has passed require_triangle */
+};
 
 /* Right-hand sides [batch, n, k], column-major, with the second buffer that pivoting needs. */
 struct sides {

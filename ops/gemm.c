@@ -106,6 +106,7 @@ static enum status plan_gemm(struct call *call)
     if (call->given[C] && !tensor_broadcast(&c, shaped.rank, shaped.shape))
         return FAIL_AT(STATUS_SHAPE_MISMATCH, "c", "c %s does not broadcast to the product's %s",
                        tensor_shape_text(&c).text, tensor_shape_text(&shaped).text);
+    call->given[C] &= !scalar_is_zero(call->param[BETA].scalar); /* else it is not even cast */
     call->work = (dtype_is_complex(call->dtype) ? 8.0 : 2.0) * (double)tensor_count(&call->out[0]) *
                  (double)tensor_columns(&a);
     if (call->in[A].sparse && call->in[B].sparse)
@@ -186,7 +187,7 @@ static enum status run_sparse(struct ctx *ctx, struct call *call)
         TRY(array_constant(ctx, &scalar, dtype, call->param[ALPHA].scalar));
         TRY(array_map(ctx, MAP_MULTIPLY, &sum, &sum, &scalar));
     }
-    if (call->given[C] && !scalar_is_zero(call->param[BETA].scalar)) {
+    if (call->given[C]) {
         tensor_broadcast(&call->in[C], call->out[0].rank, call->out[0].shape);
 
         struct tensor c = as_matrices(call, &call->in[C]);

@@ -1,6 +1,7 @@
-/* cg and gmres: setting up their systems, and judging the outcome. Each b is scaled to near 1. */
+/* cg and gmres: setting up their systems, and judging the outcome. */
 #include "core/util.h"
 #include "ops/iterate.h"
+#include "ops/scaling.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -105,15 +106,16 @@ static enum status allocate(struct ctx *ctx, const struct call *call, struct sol
 }
 
 static enum status begin(struct ctx *ctx, const struct call *call, struct solver *solver,
-                         struct tensor *scales)
+                         struct scaling *scaling)
 {
     struct tensor sizes = FIELD(solver, DTYPE_FLOAT64, scale), start = solver->x;
 
-    TRY(stack_normalize(ctx, &solver->b, DOWN_COLUMNS, scales));
+    TRY(scaling_find(ctx, scaling, &solver->map, &solver->b));
+    TRY(array_map(ctx, MAP_MULTIPLY, &solver->b, &solver->b, &scaling->scales));
     TRY(array_fold(ctx, FOLD_NORM_2, &sizes, &solver->b, DOWN_COLUMNS));
     if (call->given[X0]) {
         start = solver->r;
-        TRY(array_map(ctx, MAP_MULTIPLY, &start, &solver->x, scales));
+        TRY(array_map(ctx, MAP_MULTIPLY, &start, &solver->x, &scaling->scales));
     }
     TRY(ctx_zero(ctx, &solver->x));
     if (call->given[X0]) /* a zero b gives zeros, wherever it starts */
@@ -129,49 +131,23 @@ static enum status iterate(struct ctx *ctx, const struct call *call, struct solv
     return call->op->variant == CG ? iterate_cg(ctx, solver) : iterate_gmres(ctx, solver);
 }
 
-/* The largest magnitude in each row of a, as float64 [batch, n, 1]. */
-static enum status find_row_sizes(struct ctx *ctx, const struct linear_map *map,
-                                  struct tensor *sizes)
-{
-    struct cells cells = {CELLS_SPARSE_ROW_SIZES, .sparse = map->spmm.a, .count = map->x.shape[1]};
-
-    if (!map->a.sparse)
-        return array_folded(ctx, FOLD_MAX_ABS, sizes, DTYPE_FLOAT64, &map->a, axis_bit(2));
-    TRY(ctx_matrices(ctx, &cells.out, DTYPE_FLOAT64, 1, cells.count, 1));
-    *sizes = cells.out;
-    return ctx->backend->cells(ctx, &cells);
-}
-
-/*
- * A few huge rows, such as a penalty support's, make ‖r‖/‖b‖ small however wrong the others are.
- * With d the rows' sizes, the weights max(1, ‖b‖/(d·‖b/d‖)) give one norm of r that, over ‖b‖, is
- * at least both ‖r‖/‖b‖ and ‖r/d‖/‖b/d‖.
- */
-static enum status find_weights(struct ctx *ctx, struct solver *solver)
-{
-    const struct tensor *b = &solver->b, *weights = &solver->weights;
-    struct tensor norm_of_b = FIELD(solver, DTYPE_FLOAT64, scale), sizes, ratio, one;
-
-    TRY(find_row_sizes(ctx, &solver->map, &sizes));
-    TRY(ctx_matrices(ctx, &solver->weights, DTYPE_FLOAT64, b->shape[0], b->shape[1], b->shape[2]));
-    TRY(array_map(ctx, MAP_ABS, weights, b, NULL));
-    TRY(array_map(ctx, MAP_DIVIDE_UNLESS_ZERO, weights, weights, &sizes));
-    TRY(array_folded(ctx, FOLD_NORM_2, &ratio, DTYPE_FLOAT64, weights, DOWN_COLUMNS));
-    TRY(array_map(ctx, MAP_DIVIDE_UNLESS_ZERO, &ratio, &norm_of_b, &ratio));
-    TRY(array_map(ctx, MAP_DIVIDE_UNLESS_ZERO, weights, &ratio, &sizes));
-    TRY(array_constant(ctx, &one, DTYPE_FLOAT64, (struct scalar){1, 0}));
-    return array_map(ctx, MAP_MAXIMUM, weights, weights, &one);
-}
-
 /* Goes on until the weighted residual has converged too, and leaves both true norms fetched. */
-static enum status refine(struct ctx *ctx, const struct call *call, struct solver *solver)
+static enum status refine(struct ctx *ctx, const struct call *call, struct solver *solver,
+                          const struct scaling *scaling)
 {
     struct tensor unweighted = FIELD(solver, DTYPE_FLOAT64, unweighted);
+    const struct tensor norms[] = {FIELD(solver, DTYPE_FLOAT64, scale),
+                                   FIELD(solver, DTYPE_FLOAT64, limit),
+                                   FIELD(solver, DTYPE_FLOAT64, residual)};
 
-    TRY(find_weights(ctx, solver));
+    /* From here on, every norm is in the weights' unit. */
+    solver->weights = scaling->weights;
+    for (int i = 0; i < COUNT_OF(norms); i++)
+        TRY(array_map(ctx, MAP_MULTIPLY, &norms[i], &norms[i], &scaling->unit));
     for (struct cleanup before = ctx->scratch;;) {
         TRY(solver_find_residual(ctx, solver));
         TRY(array_fold(ctx, FOLD_NORM_2, &unweighted, &solver->r, DOWN_COLUMNS));
+        TRY(array_map(ctx, MAP_MULTIPLY, &unweighted, &unweighted, &scaling->unit));
         TRY(solver_advance(ctx, solver, KRYLOV_REFINE));
         TRY(solver_look(ctx, solver, before));
         /* Steps that were taken after every system had finished do not count. */
@@ -263,7 +239,7 @@ static enum status run_krylov(struct ctx *ctx, struct call *call)
 {
     struct solver solver = {.krylov.restart = restart_of(call),
                             .most_steps = most_iterations(call)};
-    struct tensor scales;
+    struct scaling scaling;
 
     solver.krylov.rtol = call->param[RTOL].given                    ? call->param[RTOL].scalar.re
                          : dtype_real(call->dtype) == DTYPE_FLOAT32 ? 1e-5
@@ -276,16 +252,16 @@ static enum status run_krylov(struct ctx *ctx, struct call *call)
         return ctx_zero(ctx, &call->out[RESIDUAL]);
     }
     TRY(allocate(ctx, call, &solver));
-    TRY(begin(ctx, call, &solver, &scales));
+    TRY(begin(ctx, call, &solver, &scaling));
     TRY(iterate(ctx, call, &solver));
-    TRY(refine(ctx, call, &solver));
+    TRY(refine(ctx, call, &solver, &scaling));
     TRY(judge(call, &solver));
 
     struct tensor x = sides_view(call, &solver.x), sizes = FIELD(&solver, DTYPE_FLOAT64, scale);
     struct tensor iterations = FIELD(&solver, DTYPE_INT64, iterations);
     struct tensor residual = FIELD(&solver, DTYPE_FLOAT64, unweighted);
 
-    TRY(array_map(ctx, MAP_DIVIDE, &solver.x, &solver.x, &scales));
+    TRY(array_map(ctx, MAP_DIVIDE, &solver.x, &solver.x, &scaling.scales));
     TRY(ctx_copy(ctx, &call->out[RESULT], &x, false));
     TRY(array_map(ctx, MAP_DIVIDE_UNLESS_ZERO, &residual, &residual, &sizes));
     TRY(sides_report(ctx, call, &call->out[RESIDUAL], &residual));

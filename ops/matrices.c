@@ -121,20 +121,26 @@ enum status require_triangle(struct ctx *ctx, const struct call *call, enum part
     TRY(ctx->backend->find(ctx, &first, PART_ALL, IS_ZERO, &index));
     if (index < 0)
         return STATUS_OK;
-    TRY(ctx_tensor(ctx, &norms, DTYPE_FLOAT64, 2, (int64_t[]){2, batch}));
+    TRY(ctx_tensor(ctx, &norms, DTYPE_FLOAT64, 2, (int64_t[]){3, batch}));
     TRY(ctx_host_scratch(ctx, tensor_bytes(&norms), &fetched));
     for (int side = 0; side < 2; side++) {
         struct tensor triangle = off_diagonal(a, side), own = tensor_picked(&norms, 0, side);
 
         TRY(ctx->backend->norm1(ctx, &own, &triangle, side ? PART_UPPER : PART_LOWER));
     }
+
+    struct tensor diagonal = tensor_diagonal(a), least = tensor_picked(&norms, 0, 2);
+
+    least = stack_spread(&least, a);
+    TRY(array_fold(ctx, FOLD_MIN_ABS, &least, &diagonal, axis_bit(diagonal.rank - 1)));
     TRY(ctx_fetch(ctx, fetched, &norms));
 
     const double *read = (double *)fetched + upper * batch,
                  *unread = (double *)fetched + !upper * batch;
+    const double *diagonals = (double *)fetched + 2 * batch;
 
     for (int64_t i = 0; i < batch; i++)
-        if (read[i] == 0 && unread[i] > 0)
+        if (read[i] == 0 && unread[i] > 4 * dtype_epsilon(a->dtype) * diagonals[i])
             return FAIL_AT(STATUS_INVALID_ARGUMENT, "a",
                            "a%s has only zeros in its %s triangle, which is the one that %s reads "
                            "here, and numbers in its %s triangle; %s",

@@ -32,7 +32,8 @@ enum status require_finite(struct ctx *ctx, const struct tensor *t, enum part pa
 
 /*
  * Fails if, off the diagonal, the triangle of a matrix that is read is empty and the other is not:
- * then the caller has sent the wrong one. A NaN marks a triangle as unused.
+ * then the caller has sent the wrong one. A NaN marks a triangle as unused, and rounding errors
+ * beside the diagonal's least element do not count.
  */
 enum status require_triangle(struct ctx *ctx, const struct call *call, enum part part);
 

@@ -70,6 +70,7 @@ def test_inputs_that_fit_or_were_infinite_are_taken(server):
     ones = np.ones(2, "float16")
     assert server.result("gemm", a=ones, b=np.int64([65_519, 0])) == 65_504
     assert server.result("gemm", a=ones, b=[1, "Infinity"]) == np.inf
+    assert server.result("gemm", a=ones, b=ones, c=100_000, beta=0) == 2
     large = sparse(scipy.sparse.coo_array(np.int32([[100_000, 0]])))
     assert server.result("gemm", a=large, b=ones / 1024) == np.float16(100_000 / 1024)
 

@@ -213,6 +213,18 @@ def test_penalty_supports_in_other_types(server, op, dtype):
 
 
 @both
+@pytest.mark.parametrize(
+    ("dtype", "penalty", "size"),
+    [("float32", 1e30, 1e-16), ("float32", 1e38, 1e-8), ("float64", 1e300, 1e-30)],
+)
+def test_rows_whose_ratio_is_out_of_range(server, op, dtype, penalty, size):
+    line = size * (2 * np.eye(4) - np.eye(4, k=1) - np.eye(4, k=-1))
+    a, b, wanted = penalised(line, np.array([0, 0, size, 0]), [0], [1], penalty)
+    x = server.result(op, a=a.astype(dtype), b=b.astype(dtype))
+    np.testing.assert_allclose(x, wanted, 1e-5)
+
+
+@both
 def test_running_out_of_iterations_with_a_small_plain_residual(server, op):
     a, b, _ = penalised(poisson(15).toarray(), np.zeros(225), [0], [1], 1e30)
     reply = server.post(op, a=a, b=b, max_iterations=5)

@@ -126,6 +126,23 @@ def test_a_subnormal_pivot(server, dtype, copies):
             assert_same(x, np.array([[[1], [0]]] * copies, dtype))
 
 
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.parametrize("copies", [1, 5])
+def test_a_huge_complex_pivot(server, dtype, copies):
+    huge = 1.25 * 2.0 ** (np.finfo(dtype).maxexp - 1)
+    a = np.array([[[huge + huge * 1j, huge / 16], [huge, huge / 8]]] * copies, dtype)
+    np.testing.assert_allclose(server.outputs("lu", a=a)[1][:, 1, 0], 0.5 - 0.5j, 1e-6)
+    x = server.result("solve", a=a, b=a[..., :1])
+    np.testing.assert_allclose(x[..., 0], [[1, 0]] * copies, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_leading_singular_values_of_subnormal_numbers(server, rng, dtype):
+    plain, unit = np.round(1024 * sample(rng, dtype, 40, 40)), subnormal(dtype) / 1024
+    [s] = server.outputs("svd", a=plain * unit, k=2, vectors=False)
+    np.testing.assert_allclose(wide(s) / unit, np.linalg.svd(plain, compute_uv=False)[:2], 1e-3)
+
+
 @each_type
 @pytest.mark.parametrize("assume", ["general", "positive_definite", "lower", "upper"])
 def test_a_whole_system_at_an_end_of_the_range(client, rng, dtype, assume):

@@ -34,7 +34,8 @@ def test_the_upper_triangle_alone_is_refused(client, op, fields):
 def test_the_lower_triangle_and_a_diagonal_are_taken(server, op, fields):
     diagonal = np.diag(FULL.diagonal())
     marked = np.where(np.tri(3), diagonal, np.nan)
-    for a, same in [(np.tril(FULL), FULL), (marked, diagonal)]:
+    noisy = diagonal + 1e-17 * np.eye(3, k=1)
+    for a, same in [(np.tril(FULL), FULL), (marked, diagonal), (noisy, diagonal)]:
         got, wanted = (server.outputs(op, a=matrix, **fields)[0] for matrix in (a, same))
         np.testing.assert_array_equal(got, wanted)
 
