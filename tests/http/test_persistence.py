@@ -171,7 +171,8 @@ def test_damaged_files_are_reported_set_aside_and_never_served(start, files):
         for name, content in (seen_at_start | seen_on_use).items():
             assert f"default/default/{name}.tensor is damaged" in server.log
             [aside] = files.glob(f"{name}.*")
-            assert (aside.suffix[:9], aside.read_bytes()) == (".damaged-", content)
+            assert aside.name.rstrip("0123456789") == f"{name}.damaged-"
+            assert aside.read_bytes() == content
         assert [name for name in names_in(files) if "damaged" not in name] == [
             "good.tensor",
             "notes.txt",
