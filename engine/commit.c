@@ -11,6 +11,7 @@ enum { INSTALL = '+', REMOVE = '-', LONGEST_LINE = MAX_NAME + 2 };
 /* On disk, a record is a file that holds its text as a tensor of bytes, and so has checksums. */
 struct record {
     char key[KEY_SIZE]; /* of its first change, which also names its file */
+    bool clears; /* its file is a renamed tensor's, and means that all the namespace's are to go */
     struct record *next;
     int64_t count, size, capacity;
     char text[]; /* a line for each change: INSTALL or REMOVE, and a name */
@@ -66,19 +67,30 @@ static enum status act(const struct disk *disk, const struct action *action)
                                    : disk_remove(disk, action->key, FILE_TENSOR);
 }
 
-/*
- * Carries out a record that is already flushed, and removes it. This may be repeated from any
- * point, provided that nothing else has changed the record's keys.
- */
-static enum status carry_out(const struct disk *disk, const struct record *record)
+static const char *ending_of(bool clears)
+{
+    return clears ? FILE_CLEARING : FILE_RECORD;
+}
+
+static enum status act_on_all(const struct disk *disk, const struct record *record)
 {
     struct action action;
 
     for (int64_t at = 0; next_action(record, &at, &action);)
         if (action.verb == REMOVE || !disk_lacks(disk, action.key, FILE_STAGED))
             TRY(act(disk, &action));
+    return STATUS_OK;
+}
+
+/*
+ * Carries out a record that is already flushed, and removes it. This may be repeated from any
+ * point, provided that nothing else has changed the record's keys.
+ */
+static enum status carry_out(const struct disk *disk, const struct record *record)
+{
+    TRY(record->clears ? disk_remove_tensors(disk, record->key) : act_on_all(disk, record));
     TRY(disk_flush(disk, record->key));
-    TRY(disk_remove(disk, record->key, FILE_RECORD));
+    TRY(disk_remove(disk, record->key, ending_of(record->clears)));
     /* A record that came back after a loss of power would undo later writes. */
     return disk_flush(disk, record->key);
 }
@@ -106,25 +118,38 @@ static enum status read_record(int fd, const char *key, struct record **record)
     return at == reader.size ? STATUS_OK : FAIL(STATUS_INTERNAL, "it is not a list of names");
 }
 
-static enum status recover(void *argument, const char *key)
+static enum status load(const struct disk *disk, const char *key, bool clears,
+                        struct record **record)
+{
+    int fd;
+
+    if (clears) {
+        TRY(reserve_text(record, key, 0));
+        (*record)->clears = true;
+        return STATUS_OK;
+    }
+    TRY(disk_open_file(disk, key, FILE_RECORD, &fd));
+
+    enum status status = read_record(fd, key, record);
+
+    close(fd);
+    return status;
+}
+
+static enum status recover(void *argument, const char *key, bool clears)
 {
     const struct disk *disk = ((struct journal *)argument)->disk;
     struct record *record = NULL;
-    int fd;
-    enum status status = disk_open_file(disk, key, FILE_RECORD, &fd);
+    enum status status = load(disk, key, clears, &record);
 
-    if (status == STATUS_OK) {
-        status = read_record(fd, key, &record);
-        close(fd);
-    }
     if (status == STATUS_OK)
         status = resume(disk, record);
     free(record);
     if (status != STATUS_OK)
-        return FAIL(STATUS_INTERNAL, "cannot finish the change in %.380s" FILE_RECORD ": %.90s",
-                    key, error_last()->detail);
+        return FAIL(STATUS_INTERNAL, "cannot finish the change in %.380s%.11s: %.86s", key,
+                    ending_of(clears), error_last()->detail);
     if (disk->report)
-        disk->report("finished the interrupted change in %s" FILE_RECORD, key);
+        disk->report("finished the interrupted change in %s%s", key, ending_of(clears));
     return STATUS_OK;
 }
 
@@ -210,9 +235,35 @@ static enum status read_text(void *state, void *buffer, int64_t bytes)
     return STATUS_OK;
 }
 
-/* If this succeeds the changes are made, though not flushed. If it fails, none is. */
-static enum status make(struct journal *journal, const struct record *record)
+/*
+ * Turns one of the listed files into the record. A full folder may have room for one new name and
+ * not for another, so each is tried.
+ */
+static enum status mark_cleared(const struct disk *disk, struct record *record)
 {
+    enum status status = STATUS_OK;
+    struct action action;
+
+    for (int64_t at = 0; next_action(record, &at, &action);) {
+        if (disk_lacks(disk, action.key, FILE_TENSOR))
+            continue;
+        status = disk_rename(disk, action.key, FILE_TENSOR, FILE_CLEARING);
+        if (status == STATUS_OK) {
+            memcpy(record->key, action.key, strlen(action.key) + 1);
+            record->clears = true;
+        }
+        if (status != STATUS_OUT_OF_MEMORY)
+            return status;
+    }
+    record->count = 0; /* there is nothing to carry out */
+    return status;
+}
+
+/* If this succeeds the changes are made, though not flushed. If it fails, none is. */
+static enum status make(const struct commit *commit)
+{
+    struct journal *journal = commit->journal;
+    struct record *record = commit->record;
     const struct disk *disk = journal->disk;
     const char *text = record->text;
     struct tensor tensor;
@@ -221,6 +272,8 @@ static enum status make(struct journal *journal, const struct record *record)
     TRY(finish_earlier(journal, record->key));
     if (record->count == 1 && next_action(record, &(int64_t){0}, &only))
         return act(disk, &only);
+    if (commit->clears)
+        return mark_cleared(disk, record);
     TRY(tensor_init(&tensor, DTYPE_UINT8, 1, &record->size));
     TRY(disk_write(disk, record->key, FILE_STAGED_RECORD, &tensor,
                    (struct byte_source){read_text, &text}));
@@ -243,9 +296,8 @@ static void discard_staged(const struct disk *disk, const struct record *record)
 static void keep_unfinished(struct journal *journal, struct record *record)
 {
     if (journal->disk->report)
-        journal->disk->report("the change in %s" FILE_RECORD " is made, and its files will be "
-                              "put in place later: %s",
-                              record->key, error_last()->detail);
+        journal->disk->report("the change in %s%s is made, and will be carried out later: %s",
+                              record->key, ending_of(record->clears), error_last()->detail);
     pthread_mutex_lock(&journal->lock);
     record->next = journal->unfinished;
     journal->unfinished = record;
@@ -258,7 +310,7 @@ enum status commit_end(struct commit *commit, enum status status)
     struct record *record = commit->record;
 
     if (status == STATUS_OK && record)
-        status = make(commit->journal, record);
+        status = make(commit);
     commit->made = status == STATUS_OK;
     commit->record = NULL;
     if (!record)

@@ -3,7 +3,8 @@
  * the change: for one file its own rename or unlink, and for several the rename of a commit record
  * that lists them. The record is then carried out and removed. If a crash or a failed call
  * interrupts that, it is carried out again at the next start, or before the namespace's next
- * commit.
+ * commit. Clearing a namespace must need no free space, so there the record is one of its tensors'
+ * files, renamed.
  *
  * A commit belongs to one thread, which must be the only one to change its keys until it ends.
  */
@@ -26,9 +27,10 @@ void journal_close(struct journal *journal);
 /* Carries out the records that the last process left. */
 enum status journal_recover(struct journal *journal);
 
-/* It is ready when zeroed but for `journal`. */
+/* It is ready when zeroed but for the first two fields. */
 struct commit {
     struct journal *journal;
+    bool clears; /* it removes every key of the namespace, and writes none */
     struct record *record;
     bool made; /* set by commit_end: the next start will see every change */
 };

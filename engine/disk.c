@@ -113,7 +113,7 @@ struct walk {
     const struct disk *disk;
     enum status (*on_file)(const struct walk *walk, struct path path);
     bool flushes;
-    enum status (*visit_record)(void *state, const char *key);
+    record_visitor *visit_record;
     disk_visitor *visit_tensor;
     void *state;
 };
@@ -145,11 +145,13 @@ static enum status walk_directory(const struct walk *walk, const char *prefix, i
 
 static enum status find_record(const struct walk *walk, struct path key)
 {
-    return cut_suffix(&key, FILE_RECORD) ? walk->visit_record(walk->state, key.text) : STATUS_OK;
+    if (cut_suffix(&key, FILE_CLEARING))
+        return walk->visit_record(walk->state, key.text, true);
+    return cut_suffix(&key, FILE_RECORD) ? walk->visit_record(walk->state, key.text, false)
+                                         : STATUS_OK;
 }
 
-enum status disk_find_records(const struct disk *disk,
-                              enum status (*visit)(void *state, const char *key), void *state)
+enum status disk_find_records(const struct disk *disk, record_visitor *visit, void *state)
 {
     /* The last process may have removed a record and ended before it flushed that. */
     struct walk walk = {disk, find_record, .flushes = true, .visit_record = visit, .state = state};
@@ -234,6 +236,18 @@ enum status disk_remove(const struct disk *disk, const char *key, const char *en
     if (unlinkat(disk->root, path_of(key, ending).text, 0) == 0 || disk_lacks(disk, key, ending))
         return STATUS_OK;
     return disk_failure("removing a file");
+}
+
+static enum status remove_tensor(const struct walk *walk, struct path key)
+{
+    return cut_suffix(&key, FILE_TENSOR) ? disk_remove(walk->disk, key.text, FILE_TENSOR)
+                                         : STATUS_OK;
+}
+
+enum status disk_remove_tensors(const struct disk *disk, const char *key)
+{
+    return walk_directory(&(struct walk){disk, .on_file = remove_tensor},
+                          path_of(directory_of(key, 2).text, "/").text, 2);
 }
 
 void disk_discard(const struct disk *disk, const char *key, const char *ending)

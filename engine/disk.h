@@ -12,6 +12,7 @@
 #define FILE_STAGED ".tensor-staged"
 #define FILE_RECORD ".commit"
 #define FILE_STAGED_RECORD ".commit-staged"
+#define FILE_CLEARING ".delete-all"
 
 struct disk {
     int root, lock; /* -1 while there is no directory */
@@ -22,9 +23,10 @@ struct disk {
 enum status disk_open(struct disk *disk, const char *path);
 void disk_close(struct disk *disk);
 
-/* Visits the key of each commit record, and flushes each namespace's folder. */
-enum status disk_find_records(const struct disk *disk,
-                              enum status (*visit)(void *state, const char *key), void *state);
+typedef enum status record_visitor(void *state, const char *key, bool clears);
+
+/* Visits the key of each FILE_RECORD and FILE_CLEARING, and flushes each namespace's folder. */
+enum status disk_find_records(const struct disk *disk, record_visitor *visit, void *state);
 
 typedef enum status disk_visitor(void *state, const char *key, const struct tensor *tensor,
                                  uint32_t checksum);
@@ -48,6 +50,9 @@ enum status disk_write(const struct disk *disk, const char *key, const char *end
 /* If these fail, they have changed nothing. Removing a missing file succeeds. */
 enum status disk_rename(const struct disk *disk, const char *key, const char *from, const char *to);
 enum status disk_remove(const struct disk *disk, const char *key, const char *ending);
+
+/* Removes every FILE_TENSOR in this key's namespace. A failure may leave some. */
+enum status disk_remove_tensors(const struct disk *disk, const char *key);
 
 /* Removes a staged file if it can, and leaves the thread's error alone. */
 void disk_discard(const struct disk *disk, const char *key, const char *ending);

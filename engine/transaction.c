@@ -334,7 +334,7 @@ static enum status list_removals(const struct transaction *t, struct commit *com
 static enum status delete_all(struct transaction *t, double deadline)
 {
     struct store *store = t->store;
-    struct commit commit = {.journal = &store->journal};
+    struct commit commit = {.journal = &store->journal, .clears = true};
     struct transaction **link = &store->clearing;
 
     while (is_being_cleared(t))

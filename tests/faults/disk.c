@@ -12,10 +12,14 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum fault { NONE, FAILS, FAILS_LATE, FULL, CRASHES };
+/* FULL fails all calls from the chosen one on; NO_SPACE all writes, and renames up to that one. */
+enum fault { NONE, FAILS, FAILS_LATE, FULL, NO_SPACE, CRASHES };
 
-static const char *const fault_names[] = {
-    [FAILS] = "disk ", [FAILS_LATE] = "disk-late ", [FULL] = "disk-full ", [CRASHES] = "crash "};
+static const char *const fault_names[] = {[FAILS] = "disk ",
+                                          [FAILS_LATE] = "disk-late ",
+                                          [FULL] = "disk-full ",
+                                          [NO_SPACE] = "no-space ",
+                                          [CRASHES] = "crash "};
 
 static _Thread_local enum fault fault;
 static _Thread_local int64_t count, target;
@@ -64,6 +68,10 @@ static bool proceeds(char letter)
         calls[count] = letter;
     if (++count == target && fault == CRASHES)
         raise(SIGKILL);
+    if (fault == NO_SPACE && (letter == 'w' || (letter == 'r' && count <= target))) {
+        errno = ENOSPC;
+        return false;
+    }
     if (fault == FULL ? count < target : fault != FAILS || count != target)
         return true;
     errno = fault == FULL ? ENOSPC : EIO;

@@ -94,7 +94,7 @@ def leftovers(folder):
         ("put", "wws r SSS"),
         ("delete", "u SSS"),
         ("program", "wws wws wws S r SSS rr S u S"),
-        ("delete all", "wws S r SSS uu S u S"),
+        ("delete all", "r SSS u S u S"),
     ],
 )
 def test_each_step_is_flushed_before_the_next(start, change, wanted):
@@ -124,7 +124,7 @@ def test_recovery_may_itself_crash_or_fail_at_each_call(start, tmp_path, change,
     shutil.rmtree(tmp_path / "default" / "counted")
     folder = tmp_path / "default" / "n"
     files = {path: path.read_bytes() for path in folder.iterdir()}
-    assert folder / "a.commit" in files
+    assert folder / ("a.commit" if change == "program" else "a.delete-all") in files
     for number in itertools.count(1):
         for path in folder.iterdir():
             path.unlink()
@@ -187,6 +187,30 @@ def test_an_unfinished_commit_never_undoes_a_later_write(start, tmp_path, change
         kill(server)
     with start() as server:
         assert [stored(server, f"n{number}") for number in numbers] == [{"b": 3}] * len(numbers)
+
+
+@pytest.mark.parametrize("refused_renames", [0, 1])
+def test_deleting_all_needs_no_space_and_spares_other_files(start, tmp_path, refused_renames):
+    full, folder = {"Test-Fault": f"no-space {refused_renames}"}, tmp_path / "default" / "n"
+    with start() as server:
+        caller = filled(server, "n")
+        for name in ["c", "0-lost"]:
+            caller.put(f"{name}?persist=true", 1)
+        (folder / "0-lost.tensor").rename(folder / "0-lost.damaged-1")
+        assert caller.request("PUT", "/v1/tensors/a", b"2", full).status == 507
+        assert caller.request(*CHANGES["delete all"], full).status == 204
+        assert stored(server, "n") == {}
+        assert [path.name for path in folder.iterdir()] == ["0-lost.damaged-1"]
+
+
+def test_deleting_all_leaves_no_earlier_record_to_bring_names_back(start, tmp_path):
+    with start() as server:
+        fault = {"Test-Fault": f"disk {calls_of(server, 'program').index('rr') + 1}"}
+        caller = filled(server, "n")
+        caller.request(*CHANGES["program"], fault).success()
+        assert "a.commit" in leftovers(tmp_path)
+        assert caller.request(*CHANGES["delete all"], {"Test-Fault": "no-space 0"}).status == 204
+        assert list((tmp_path / "default" / "n").iterdir()) == []
 
 
 def test_a_file_that_cannot_be_replaced_holds_up_only_its_own_namespace(start, tmp_path):
