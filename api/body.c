@@ -115,5 +115,5 @@ enum status body_finish(struct request *request)
                            reader->file, &request->body);
     if (reader->form == MEDIA_FORM_FRAME)
         TRY(frame_finish(&reader->frame, &request->scanner));
-    return scanner_finish(&request->scanner, &request->body);
+    return request->body ? STATUS_OK : scanner_finish(&request->scanner, &request->body);
 }

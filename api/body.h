@@ -20,7 +20,7 @@ struct body_reader {
     struct frame frame;
     struct multipart *multipart;
     struct rope *file;
-    const struct rope *previewed; /* the last file or base64 string whose size was judged */
+    const struct rope *previewed; /* the last bytes whose declared size was judged */
 };
 
 /* Judges the headers. The request has its job. */

@@ -3,6 +3,7 @@
 #include "api/fields.h"
 #include "api/modules.h"
 #include "api/tensor_read.h"
+#include "api/tensors.h"
 #include "core/util.h"
 
 #include <string.h>
@@ -49,13 +50,25 @@ enum status body_size_check_length(const struct request *request)
                : STATUS_OK;
 }
 
-/* A program may leave an input unused, which then never reaches a device. */
-static bool uses_every_input(const struct request *request)
+/* Judges an input of at least this size. A program may leave one unused, and off the device. */
+static enum status check_input(const struct request *request, int64_t bytes)
 {
-    return request->match.tensor || request->match.op;
+    if (request->match.tensor || request->match.op)
+        TRY(job_check_device_room(request->job, bytes));
+    if (request->match.route->handle != handle_put_tensor)
+        return STATUS_OK;
+    return store_check_size(&request->api->engine->store, request->scope, request->match.tensor,
+                            bytes);
 }
 
-/* A file or a base64 string is looked at once, when enough of it has come. */
+/* How many containers are open inside a dense input. A sparse one's parts lie deeper, and may
+ * shrink. */
+static int input_depth(const struct request *request)
+{
+    return request->match.tensor ? 1 : 2;
+}
+
+/* A file, a base64 string or a frame's raw part is looked at once, when enough of it has come. */
 static bool is_due(struct body_reader *reader, const struct rope *bytes)
 {
     if (bytes == reader->previewed || bytes->size < FILE_PREVIEW_BYTES)
@@ -84,8 +97,7 @@ static enum status check_file(struct request *request, const struct rope *file, 
     TRY(check_host(request, file, needs.length));
     /* Earlier parts may have shrunk by the time that this one is read. */
     TRY(account_check_total(&request->job->account, needs.host));
-    return uses_every_input(request) ? job_check_device_room(request->job, needs.device)
-                                     : STATUS_OK;
+    return check_input(request, needs.device);
 }
 
 static enum status check_last_part(struct request *request)
@@ -100,11 +112,23 @@ static enum status check_last_part(struct request *request)
     return request->match.tensor ? status : error_within(last->name, status);
 }
 
+/* The bytes of the tensor whose dtype and shape an object gives; else 0. */
+static int64_t described_bytes(const json_t *object)
+{
+    json_t *type = field_get(object, "dtype"), *shape = field_get(object, "shape");
+    struct tensor tensor = {0};
+    int64_t dtype;
+
+    if (!type || !shape || field_choice(type, "dtype", dtype_names, &dtype) != STATUS_OK)
+        return 0;
+    tensor.dtype = dtype;
+    return tensor_read_shape(shape, &tensor) == STATUS_OK ? tensor_bytes(&tensor) : 0;
+}
+
 /* The bytes of the tensor whose base64 is arriving, if its dtype and shape came first; else 0. */
 static int64_t declared_payload_bytes(const struct scanner *scanner)
 {
-    int64_t length = min_i64(scanner->token, LONGEST_DESCRIPTION), dtype = 0;
-    struct tensor tensor = {0};
+    int64_t length = min_i64(scanner->token, LONGEST_DESCRIPTION);
     char text[LONGEST_DESCRIPTION];
 
     memcpy(text, scanner->text + scanner->token - length, (size_t)length);
@@ -116,14 +140,10 @@ static int64_t declared_payload_bytes(const struct scanner *scanner)
     *end = '}';
 
     json_t *members = json_loadb(start, (size_t)(end + 1 - start), 0, NULL);
-    json_t *type = field_get(members, "dtype"), *shape = field_get(members, "shape");
-    bool described = type && shape &&
-                     field_choice(type, "dtype", dtype_names, &dtype) == STATUS_OK &&
-                     tensor_read_shape(shape, &tensor) == STATUS_OK;
+    int64_t bytes = described_bytes(members);
 
     json_decref(members);
-    tensor.dtype = dtype;
-    return described ? tensor_bytes(&tensor) : 0;
+    return bytes;
 }
 
 static enum status check_json(struct request *request)
@@ -136,14 +156,48 @@ static enum status check_json(struct request *request)
     TRY(account_check_total(account, account->bytes + scanner->node_bytes + 2 * scanner->size));
     if (!payload || !is_due(&request->body_reader, payload))
         return STATUS_OK;
-    return check_host(request, payload, declared_payload_bytes(scanner));
+
+    int64_t bytes = declared_payload_bytes(scanner);
+
+    TRY(check_host(request, payload, bytes));
+    return scanner->depth == input_depth(request) ? check_input(request, bytes) : STATUS_OK;
+}
+
+/* Judges each tensor in a frame's JSON that lies in its raw part. The scanner bounds the depth. */
+static enum status check_raw_tensors(const struct request *request, json_t *json, int depth)
+{
+    json_t *offset = field_get(json, "offset"), *member;
+    int64_t bytes = offset ? described_bytes(json) : 0, start;
+    int64_t room = request->declared_length ? least_memory(request) : INT64_MAX / 2;
+    const char *name;
+
+    /* One that ends beyond the body gets a better error when it is read. */
+    if (bytes > 0 && field_integer(offset, "offset", 0, room - bytes, &start) == STATUS_OK) {
+        TRY(check_host(request, request->body_reader.frame.raw, start + bytes));
+        return depth == input_depth(request) ? check_input(request, bytes) : STATUS_OK;
+    }
+    for (size_t i = 0; i < json_array_size(json); i++)
+        TRY(error_within_item((int64_t)i,
+                              check_raw_tensors(request, json_array_get(json, i), depth + 1)));
+    json_object_foreach (json, name, member)
+        TRY(error_within(name, check_raw_tensors(request, member, depth + 1)));
+    return STATUS_OK;
+}
+
+/* The JSON is whole once raw bytes come, so it is parsed here and not at the body's end. */
+static enum status check_frame(struct request *request)
+{
+    TRY(scanner_finish(&request->scanner, &request->body));
+    return check_raw_tensors(request, request->body, 1);
 }
 
 enum status body_size_check_progress(struct request *request)
 {
-    const struct body_reader *reader = &request->body_reader;
+    struct body_reader *reader = &request->body_reader;
 
     TRY(body_size_check_length(request));
+    if (reader->frame.raw && is_due(reader, reader->frame.raw))
+        return check_frame(request);
     if (reader->multipart)
         return check_last_part(request);
     return reader->file ? check_file(request, reader->file, request->declared_length)

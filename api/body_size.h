@@ -9,5 +9,5 @@
 /* Judges the Content-Length, before any of the body has come. */
 enum status body_size_check_length(const struct request *request);
 
-/* Judges what has come so far. Call it after each piece. */
+/* Judges what has come so far. Call it after each piece. It may set a frame's `body`. */
 enum status body_size_check_progress(struct request *request);

@@ -3,6 +3,7 @@
 #include "engine/condition.h"
 #include "engine/thread.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,6 +38,15 @@ static int64_t place_of(const struct store *store, const char *key)
             high = middle;
     }
     return low;
+}
+
+static struct entry *find(const struct store *store, const char *key)
+{
+    int64_t place = place_of(store, key);
+
+    return place < store->count && strcmp(store->entries[place]->key, key) == 0
+               ? store->entries[place]
+               : NULL;
 }
 
 /* With its share of the table. */
@@ -127,12 +137,9 @@ enum status store_use(struct store *store, struct scope scope, const char *name,
                       struct entry **entry)
 {
     struct key key = key_of(scope, name);
-    int64_t place = place_of(store, key.text);
 
-    *entry = NULL;
-    if (place < store->count && strcmp(store->entries[place]->key, key.text) == 0)
-        *entry = store->entries[place];
-    else if (create)
+    *entry = find(store, key.text);
+    if (!*entry && create)
         TRY(insert(store, key.text, entry));
     if (!*entry)
         return STATUS_OK;
@@ -205,6 +212,26 @@ int store_list(struct store *store, struct scope scope, const char *after, int l
     }
     pthread_mutex_unlock(&store->lock);
     return count;
+}
+
+enum status store_check_size(struct store *store, struct scope scope, const char *name,
+                             int64_t bytes)
+{
+    if (bytes <= store->max_stored)
+        return STATUS_OK;
+    pthread_mutex_lock(&store->lock);
+
+    /* A tensor that was persisted under a higher limit may be replaced by one no larger. */
+    const struct entry *entry = find(store, key_of(scope, name).text);
+    bool grows = !entry || !entry->value || bytes > tensor_bytes(&entry->value->tensor);
+
+    pthread_mutex_unlock(&store->lock);
+    if (!grows)
+        return STATUS_OK;
+    return FAIL(STATUS_OUT_OF_MEMORY,
+                "the tensor has at least %" PRId64
+                " bytes, and the limit for all that are stored is %" PRId64 " (--max-stored)",
+                bytes, store->max_stored);
 }
 
 static void reap(struct store *store)

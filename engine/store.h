@@ -70,6 +70,10 @@ struct listing {
 int store_list(struct store *store, struct scope scope, const char *after, int limit,
                struct listing *listings);
 
+/* Fails if a name could not hold this many bytes even with all its owner's others deleted. */
+enum status store_check_size(struct store *store, struct scope scope, const char *name,
+                             int64_t bytes);
+
 /* The rest need the lock. */
 
 /* Finds a name, or with `create` makes an empty entry for it, and counts a user. May give NULL. */

@@ -100,7 +100,20 @@ def base64_start(**members):
 
 
 SOME = 70_000  # bytes that are enough for a header to be looked at
+
+
+def raw(count, offset=0):
+    return {"dtype": "uint8", "shape": [count], "offset": offset}
+
+
+def frame_start(body):
+    text = json.dumps(body).encode()
+    return len(text).to_bytes(8, "little") + text + bytes(SOME)
+
+
 TOO_LARGE = {
+    "chunked frame": (FRAME, 0, frame_start(raw(HOST))),
+    "chunked frame with a gap": (FRAME, 0, frame_start(raw(1, HOST))),
     "npy without a type": (None, HOST + 128, npy_header(HOST)),
     "frame": (FRAME, HOST + MIB, to_frame({})),
     "chunked npy": (None, 0, npy_header(HOST) + bytes(SOME)),
@@ -136,6 +149,54 @@ def test_a_header_that_the_length_or_the_device_contradicts_is_refused_at_once(l
     assert_problem(reply, 415, "unsupported_media_type", "/x", "gzip")
 
 
+@pytest.mark.parametrize(
+    ("size", "status", "code", "says"),
+    [
+        (256 * MIB + 1, 507, "out_of_memory", "--max-stored"),
+        (1025 * MIB, 413, "too_large", "--device-memory"),
+    ],
+)
+def test_a_put_that_could_never_be_kept_is_refused_at_once(large, size, status, code, says):
+    for content_type, length, start in [
+        (None, size + 128, npy_header(size) + bytes(SOME)),
+        (FORM, 0, PART + npy_header(size) + bytes(SOME)),
+        (None, 0, ARRAY + b"%d 1\n" % (size // 8 + 1) + b"1\n" * SOME),
+        (None, 0, base64_start(dtype="uint8", shape=[size])),
+        (FRAME, 0, frame_start(raw(size))),
+        (FRAME, size + MIB, frame_start(raw(size))),
+    ]:
+        reply = reply_to_start(large, PUT, content_type, length, start)
+        assert_problem(reply, status, code, None, says)
+
+
+def test_a_frame_is_judged_by_the_tensors_of_an_operation_or_a_program(small, large):
+    reply = reply_to_start(large, "POST /v1/abs", FRAME, 0, frame_start({"x": raw(1025 * MIB)}))
+    assert_problem(reply, 413, "too_large", "/x", "--device-memory")
+    start = frame_start({"inputs": {"a": raw(HOST // 2), "b": raw(HOST // 2, HOST // 2)}})
+    reply = reply_to_start(small, "POST /v1/program", FRAME, 0, start)
+    assert_problem(reply, 413, "too_large", "/inputs/b", "--host-memory")
+
+
+def test_a_body_larger_than_max_stored_is_taken_if_what_it_stores_fits(tmp_path):
+    flags = "--backend", "cpu", "--data-dir", str(tmp_path)
+    framed = {"Content-Type": FRAME, "Accept": "application/json"}
+    zeros = np.zeros(MIB // 4)
+    repeated = {"format": "coo", "shape": [1, 1], "row": zeros, "col": zeros, "values": zeros}
+    with Server(*flags) as server:
+        server.put("old?persist=true", zeros)
+    with Server(*flags, "--max-stored", "1M") as server:
+        server.put("old", zeros + 1)
+        assert server.send("DELETE", "old").status == 204
+        for body, headers in [
+            (to_json(repeated), {}),
+            (iter([to_frame(repeated)]), framed),
+            (npy_header(MIB) + bytes(MIB), {}),
+        ]:
+            server.request("PUT", "/v1/tensors/x", body, headers).success()
+        server.request("PATCH", "/v1/tensors/x", to_frame(zeros + 1), framed).success()
+        assert server.fetch("x").sum() == zeros.size
+
+
 def test_bodies_that_only_just_fit_are_taken():
     size = 7 * MIB
     x = np.full(size, 255, np.uint8)
@@ -148,6 +209,7 @@ def test_bodies_that_only_just_fit_are_taken():
             (iter([file]), {}, [size]),
             (*multipart({"x": file}), [size]),
             (to_frame(x), {"Content-Type": FRAME, "Accept": "application/json"}, [size]),
+            (iter([to_frame(x)]), {"Content-Type": FRAME, "Accept": "application/json"}, [size]),
             (b'{"dtype": "uint8", "shape": [%d], "data": "%s"}' % (size, escaped), {}, [size]),
             (commented, {}, [1, 1]),
         ]:

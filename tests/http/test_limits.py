@@ -94,13 +94,15 @@ def test_clients_that_each_need_most_of_a_device_all_succeed(small):
 
 
 def test_host_memory_held_by_another_request_is_overloaded(small):
+    fits_alone = {"inputs": {"unused": np.ones(2 * MIB), "b": [1]}, "outputs": {"b": "$b"}}
     with send_head(small, "/v1/gemm", 100 * MIB) as hog:
         hog.sendall(b'{"a": {"data": "' + b"A" * (54 * MIB))
         eventually(lambda: small.get("/v1/stats")["host"]["used_bytes"] > 40 * MIB)
-        reply = small.post("gemm", a=np.ones(2 * MIB), b=[1])
+        reply = small.post("program", **fits_alone)
         assert_problem(reply, 503, "overloaded", None, "--host-memory")
         assert reply.headers["Retry-After"] == "1"
     assert_nothing_left(small)
+    assert small.post("program", **fits_alone).status == 200
 
 
 def test_a_client_that_does_not_read_holds_no_context(server):
