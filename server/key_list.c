@@ -104,26 +104,30 @@ static char *trim(char *text)
 }
 
 /* A key may hold a #, so a comment starts only at the line's start or after a blank. */
-static void cut_comment(char *line)
+static bool cut_comment(char *line)
 {
     for (char *mark = strchr(line, '#'); mark; mark = strchr(mark + 1, '#'))
         if (mark == line || strchr(BLANKS, mark[-1])) {
             *mark = '\0';
-            return;
+            return true;
         }
+    return false;
 }
 
 enum status key_list_add_line(struct key_list *list, char *line, size_t length)
 {
-    if (strlen(line) < length)
-        return FAIL(STATUS_INVALID_ARGUMENT,
-                    "the line has a zero byte, as UTF-16 does; save the file as UTF-8");
+    bool has_zero = strlen(line) < length;
+
     if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
         line += strlen(BYTE_ORDER_MARK);
-    if (memchr(line, '\r', length_without_blanks(line)))
+    /* A comment may hold any byte, and one that is found starts before the first zero. */
+    if (!cut_comment(line) && has_zero)
+        return FAIL(STATUS_INVALID_ARGUMENT,
+                    "the line has a zero byte, as UTF-16 does; save the file as UTF-8");
+    line = trim(line);
+    if (strchr(line, '\r'))
         return FAIL(STATUS_INVALID_ARGUMENT, "a line must end in LF or CRLF, not in CR alone");
-    cut_comment(line);
-    if (!*trim(line))
+    if (!*line)
         return STATUS_OK;
 
     const char *name = trim(strsep(&line, ":"));

@@ -226,7 +226,9 @@ def test_the_variable_is_an_admin_key_for_what_was_stored_without_keys(tmp_path)
         ("a:sec ret", "visible ASCII"),
         ("a:secret\nb:secret", "that key too"),
         ("a\0:\0b\0", "UTF-16"),
-        ("# keys\ra:secret\r", "CR alone"),
+        ("a:secret\0 # note", "UTF-16"),
+        ("a:secret\rb:other\r", "CR alone"),
+        ("# keys\ra:secret\r", "holds no key"),
     ],
 )
 def test_a_bad_file_of_keys_exits_2_without_showing_them(keys, text, says):
@@ -235,6 +237,12 @@ def test_a_bad_file_of_keys_exits_2_without_showing_them(keys, text, says):
     assert ended.returncode == 2
     assert says in ended.stderr
     assert "secret" not in ended.stderr
+
+
+def test_a_comment_may_hold_any_byte_and_grants_nothing(keys):
+    keys.write_bytes(b"# old\ra:hidden\n# \0\nb:shown # \0\rc:behind\n")
+    with Server("--backend", "cpu", "--api-keys", str(keys)) as server:
+        assert [status(server, key) for key in ["shown", "hidden", "behind"]] == [200, 401, 401]
 
 
 def test_a_client_that_is_still_sending_reads_its_401(locked):
