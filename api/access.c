@@ -44,8 +44,10 @@ static bool is_allowed_host(const char *hosts, const char *host)
         return true;
     if (!read_host(host, name))
         return false;
-    if (*host == '[')
+    if (*host == '[') {
+        name[strcspn(name, "%")] = '\0'; /* a zone names one of the client's interfaces */
         return inet_pton(AF_INET6, name, &address) == 1;
+    }
     return inet_pton(AF_INET, name, &address) == 1 || strcasecmp(name, "localhost") == 0 ||
            is_listed(hosts, name);
 }

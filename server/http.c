@@ -103,17 +103,24 @@ struct header_check {
 };
 
 /* libmicrohttpd 0.9 adds the second line of a folded header to its name, which hides the header. */
-static bool is_folded(const char *name)
+static bool mangles_folds(void)
 {
-    static const char *const vital[] = {"Content-Length", "Transfer-Encoding", "Linalgd-Namespace"};
+    return *MHD_get_version() == '0';
+}
 
-    for (int i = 0; i < COUNT_OF(vital); i++) {
-        size_t length = strlen(vital[i]);
+/* To make room it moves the name beyond the read buffer. Any other lies just before its value. */
+static bool is_folded(const char *name, const char *value)
+{
+    return (uintptr_t)value <= (uintptr_t)name + strlen(name) && mangles_folds();
+}
 
-        if (strncasecmp(name, vital[i], length) == 0 && name[length] && name[length] != '-')
-            return true;
-    }
-    return false;
+/* A name at the very end of that buffer grows where it is, and then nothing shows the fold. */
+static bool may_hide_fold(struct MHD_Connection *connection)
+{
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE);
+
+    return info && info->header_size > HTTP_CONNECTION_MEMORY / 2 - KIB && mangles_folds();
 }
 
 /* Finds what a proxy in front might read otherwise: the body's end, the host or the namespace. */
@@ -127,10 +134,10 @@ static enum MHD_Result check_header(void *argument, enum MHD_ValueKind kind, con
     check->lengths += is_coding || strcasecmp(name, "Content-Length") == 0;
     check->hosts += strcasecmp(name, "Host") == 0;
     check->namespaces += strcasecmp(name, "Linalgd-Namespace") == 0;
-    if (strpbrk(name, " \t"))
-        check->ambiguity = "the name of a header has a space in it or after it";
-    else if (is_folded(name))
+    if (is_folded(name, value))
         check->ambiguity = "a header is folded over two lines; send it on one";
+    else if (strpbrk(name, " \t"))
+        check->ambiguity = "the name of a header has a space in it or after it";
     else if (check->lengths > 1)
         check->ambiguity =
             "the request has more than one Content-Length or Transfer-Encoding; send one";
@@ -213,6 +220,8 @@ static enum MHD_Result begin(struct http *http, struct MHD_Connection *connectio
     if (!peer)
         return MHD_NO;
     MHD_get_connection_values(connection, MHD_HEADER_KIND, check_header, &check);
+    if (may_hide_fold(connection))
+        check.ambiguity = "the headers are too long to be read safely; send fewer or shorter ones";
 
     struct request_head head = {
         .method = method,

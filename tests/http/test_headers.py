@@ -9,7 +9,11 @@ from tests.service import Caller, Server
 from tests.tools import free_ports
 
 OWN = ["localhost", "LocalHost:80", "localhost.", "127.0.0.1 ", "10.1.2.3:", "[::1]", "[FE80::1]:9"]
+OWN += ["[fe80::1%25eth0]:80", "[fe80::1%eth0.7]"]
 FOREIGN = [
+    "[page.example%25eth0]",
+    "[fe80::1%25eth0].page.example",
+    "127.0.0.1%25.page.example",
     "page.example",
     "page.example:8080",
     "localhost.page.example",
@@ -99,11 +103,27 @@ def test_a_folded_header_is_never_taken_for_an_absent_one(cpu_server):
     """libmicrohttpd 1.0 unfolds it, and before that the server refuses it."""
     for header, unfolded in [
         ("Linalgd-Namespace:\r\n .x", "Linalgd-Namespace"),
+        ("Linalgd-Namespace: a\r\n -b", "Linalgd-Namespace"),
+        ("Linalgd-Namespace: a\r\n\t-b\r\n c\r\nAccept: */*", "Linalgd-Namespace"),
         ("Content-Length:\r\n 99999999999", "--max-body"),
     ]:
         reply = send_raw(cpu_server.port, "GET /v1/tensors HTTP/1.1", "Host: localhost", header)
         assert reply.status in (400, 413)
         assert "folded" in reply.json["detail"] or unfolded in reply.json["detail"]
+
+
+def test_a_fold_at_the_end_of_the_read_buffer_is_not_missed(cpu_server):
+    line, folded = "GET /v1/tensors HTTP/1.1", "Linalgd-Namespace: a\r\n b"
+    for length in range(128 * 1024 - 90, 128 * 1024 - 70, 4):
+        reply = send_raw(cpu_server.port, line, "Host: localhost", "X: " + "x" * length, folded)
+        assert_problem(reply, 400, "malformed_body", None, "header")
+
+
+def test_a_header_on_one_line_is_never_taken_for_a_folded_one(cpu_server):
+    many = [f"X-{number}: {'x' * 1000}" for number in range(40)]
+    for headers in [["Linalgd-Namespaces: x"], ["Content-Lengthy:1"], ["A:", "B: \t "], many]:
+        reply = send_raw(cpu_server.port, "GET /v1/tensors HTTP/1.1", "Host: localhost", *headers)
+        assert reply.status == 200, headers
 
 
 def test_health_checks_need_no_host(cpu_server):
