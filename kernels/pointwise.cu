@@ -46,8 +46,7 @@ __global__ void slide_large_windows(const __grid_constant__ slide s)
         write_together(s, at);
 }
 
-/* Outputs to repair come in runs, so neighbours go to different blocks. Each thread looks at one.
- */
+/* Outputs to repair come in runs, so neighbours go to different blocks. A thread looks at one. */
 __global__ void repair_windows(const __grid_constant__ slide s)
 {
     __shared__ bool wanted[BLOCK];
@@ -66,6 +65,12 @@ __global__ void repair_windows(const __grid_constant__ slide s)
 }
 
 constexpr int LOADS_IN_FLIGHT = 8, MARKED_BY_A_BLOCK = 6 * LOADS_IN_FLIGHT * BLOCK;
+
+#if __CUDA_ARCH__ >= 800
+constexpr int RESIDENT_BLOCKS = 6;
+#else
+constexpr int RESIDENT_BLOCKS = 4; /* Turing's multiprocessors hold 1,024 threads */
+#endif
 
 template <typename T>
 __device__ scalar widened(T value)
@@ -87,7 +92,7 @@ __device__ __noinline__ void mark_doubtful(const slide *s, int64_t at, double le
  * whole warps. T is the type of the outputs.
  */
 template <typename T>
-__global__ void __launch_bounds__(BLOCK, 6)
+__global__ void __launch_bounds__(BLOCK, RESIDENT_BLOCKS)
     mark_windows(const __grid_constant__ slide s, int64_t plane_outputs, int64_t shares)
 {
     __shared__ uint16_t doubtful[MARKED_BY_A_BLOCK];
