@@ -3,7 +3,6 @@
 #include "engine/sparse_input.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 
 enum { CHECK_EVERY = 1 << 16 };
@@ -110,11 +109,6 @@ static void sort_cells(struct cell *cells, int64_t count)
         }
 }
 
-static bool is_finite(struct scalar value)
-{
-    return isfinite(value.re) && isfinite(value.im);
-}
-
 /* Sums the cells from `first` up to `end`, which are all at that row and column. */
 static enum status merge(const struct entries *entries, int64_t row, int64_t column,
                          const struct cell *first, const struct cell *end, void *element)
@@ -136,12 +130,12 @@ static enum status merge(const struct entries *entries, int64_t row, int64_t col
                         row + 1, column + 1, column + 1, row + 1);
         value = cell->source % 2 ? mirrored(entries->mirror, value) : value;
         sum = (struct scalar){sum.re + value.re, sum.im + value.im};
-        all_finite &= is_finite(value);
+        all_finite &= scalar_is_finite(value);
         whole += dtype_is_computing(dtype) ? 0 : dtype_load_integer(dtype, source);
     }
     if (dtype_is_computing(dtype)) {
         dtype_store(dtype, element, sum);
-        if (end == first + 1 || !all_finite || is_finite(dtype_load(dtype, element)))
+        if (end == first + 1 || !all_finite || scalar_is_finite(dtype_load(dtype, element)))
             return STATUS_OK;
         return FAIL(STATUS_INVALID_ARGUMENT,
                     "the duplicates at [%" PRId64 ", %" PRId64

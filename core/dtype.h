@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -98,6 +99,11 @@ static inline enum dtype dtype_real(enum dtype dtype)
 static inline bool scalar_is_zero(struct scalar value)
 {
     return value.re == 0 && value.im == 0;
+}
+
+HOST_AND_DEVICE static inline bool scalar_is_finite(struct scalar x)
+{
+    return isfinite(x.re) && isfinite(x.im);
 }
 
 /* The gap between 1 and the next number, as numpy.finfo has it. */

@@ -59,11 +59,6 @@ FORMULA double scalar_size(struct scalar x)
     return fmax(fabs(x.re), fabs(x.im));
 }
 
-FORMULA bool scalar_is_finite(struct scalar x)
-{
-    return isfinite(x.re) && isfinite(x.im);
-}
-
 FORMULA struct scalar scalar_ldexp(struct scalar x, int exponent)
 {
     return scalar_of(ldexp(x.re, exponent), ldexp(x.im, exponent));

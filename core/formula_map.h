@@ -36,7 +36,7 @@ FORMULA struct scalar complex_log(struct scalar x)
     double large = fmax(fabs(x.re), fabs(x.im)), small = fmin(fabs(x.re), fabs(x.im));
     double size = log(scalar_abs(x));
 
-    if (large > 0 && isfinite(x.re) && isfinite(x.im))
+    if (large > 0 && scalar_is_finite(x))
         size = log(large) + log1p(small / large * (small / large)) / 2;
     return scalar_of(size, atan2(x.im, x.re));
 }
