@@ -82,7 +82,7 @@ static enum status read_argument(struct request *request, json_t *json, int inde
     if (is_out) {
         TRY(error_within(kind, read_blank(value, &output)));
     } else if (is_inout || strcmp(kind, "in") == 0) {
-        TRY(error_within(kind, tensor_read(request, value, &binding->in)));
+        TRY(error_within(kind, tensor_read(request, value, false, &binding->in)));
     } else {
         while (strcmp(dtype_names[binding->dtype], kind) != 0)
             binding->dtype++;

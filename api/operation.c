@@ -24,8 +24,7 @@ enum status handle_operation(struct request *request)
 
         in[i] = NO_SLOT;
         if (json)
-            TRY(error_within(name, op->reads_integers ? tensor_read_exactly(request, json, &in[i])
-                                                      : tensor_read(request, json, &in[i])));
+            TRY(error_within(name, tensor_read(request, json, op->reads_integers, &in[i])));
     }
 
     int first = job_add_step(job, &call, in);

@@ -81,8 +81,8 @@ static enum status read_again_exactly(struct program *program, const char *name,
         *slot = (int)json_integer_value(known);
         return STATUS_OK;
     }
-    TRY(tensor_read_exactly(request, json_object_get(field_get(request->body, "inputs"), name),
-                            slot));
+    TRY(tensor_read(request, json_object_get(field_get(request->body, "inputs"), name), true,
+                    slot));
     return bind(program->exact_slots, name, *slot);
 }
 
@@ -92,8 +92,7 @@ static enum status read_operand(struct program *program, const struct op *op, js
     const char *text = json_string_value(field_unboxed(json));
 
     if (!text || *text != '$')
-        return op->reads_integers ? tensor_read_exactly(program->request, json, slot)
-                                  : tensor_read(program->request, json, slot);
+        return tensor_read(program->request, json, op->reads_integers, slot);
     TRY(look_up(program, field_unboxed(json), slot));
 
     const struct slot *found = &program->request->job->slots[*slot];
@@ -167,7 +166,8 @@ static enum status read_inputs(struct program *program, json_t *inputs)
         const char *name = json_object_iter_key(at);
         int slot;
 
-        TRY(error_within(name, tensor_read(program->request, json_object_iter_value(at), &slot)));
+        TRY(error_within(name,
+                         tensor_read(program->request, json_object_iter_value(at), false, &slot)));
         TRY(bind(program->names, name, slot));
     }
     return STATUS_OK;

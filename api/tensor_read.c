@@ -262,7 +262,7 @@ enum status tensor_read_dense(struct request *request, json_t *json, json_t *dty
                 dtype_names[input->tensor.dtype], dtype_names[wanted]);
 }
 
-static enum status read_any(struct request *request, json_t *json, bool keeps_integers, int *slot)
+enum status tensor_read(struct request *request, json_t *json, bool keeps_integers, int *slot)
 {
     const struct input *file = scanner_attachment(&request->scanner, json);
     struct input input = file ? *file : (struct input){0};
@@ -278,14 +278,4 @@ static enum status read_any(struct request *request, json_t *json, bool keeps_in
     *slot = job_add_input(request->job, &input.tensor, input.untyped, input.bytes, input.offset);
     request->job->slots[*slot].magnitudes = input.magnitudes;
     return STATUS_OK;
-}
-
-enum status tensor_read(struct request *request, json_t *json, int *slot)
-{
-    return read_any(request, json, false, slot);
-}
-
-enum status tensor_read_exactly(struct request *request, json_t *json, int *slot)
-{
-    return read_any(request, json, true, slot);
 }

@@ -5,10 +5,8 @@
 
 extern const char *const order_names[], *const sparse_formats[];
 
-enum status tensor_read(struct request *request, json_t *json, int *slot);
-
-/* The same, but untyped lists of integers are not rounded to float64 on their way to a cast. */
-enum status tensor_read_exactly(struct request *request, json_t *json, int *slot);
+/* With `keeps_integers`, untyped lists of integers are not rounded to float64. */
+enum status tensor_read(struct request *request, json_t *json, bool keeps_integers, int *slot);
 
 /* Decodes a JSON string of base64 into one of the job's ropes. */
 enum status tensor_read_bytes(struct request *request, json_t *data, struct rope **bytes);

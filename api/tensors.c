@@ -81,7 +81,7 @@ enum status handle_put_tensor(struct request *request)
     if (persist->integer && !store_can_persist(&request->api->engine->store))
         return FAIL(STATUS_INVALID_ARGUMENT, "persist=true needs a server that has --data-dir");
     TRY(job_reserve(request->job, 1, 0, 1));
-    TRY(tensor_read(request, request->body, &slot));
+    TRY(tensor_read(request, request->body, false, &slot));
 
     struct change *change = store_as_named(request, slot);
 
@@ -128,7 +128,7 @@ enum status handle_patch_tensor(struct request *request)
         return FAIL(STATUS_INVALID_ARGUMENT, "give at or append=true, not both");
     TRY(job_reserve(job, 2, 1, 1));
     in[0] = job_add_reference(job, request->match.tensor);
-    TRY(tensor_read_exactly(request, request->body, &in[1]));
+    TRY(tensor_read(request, request->body, true, &in[1]));
 
     call_init(&call, append->integer ? &op_append_rows : &op_write_tile);
     call.param[0] = *at;
