@@ -174,16 +174,16 @@ static enum status measure(struct ctx *ctx, struct subspace *space, int64_t k,
     TRY(ctx_fetch(ctx, space->fetched_values, &space->values));
     TRY(ctx_fetch(ctx, space->fetched_residuals, &space->residuals));
     *worst = (struct progress){0, 0};
-    for (int64_t i = 0; i < tensor_count(&space->values); i++) {
-        double residual = space->fetched_residuals[i];
+    for (int64_t first = 0; first < tensor_count(&space->values); first += block) {
+        const double *values = space->fetched_values + first;
+        const double *norms = space->fetched_residuals + first;
 
-        if (i % block < k &&
-            GRADED * space->fetched_values[i] < space->fetched_values[i - i % block])
-            space->graded = true;
-        if (i % block < k && residual > underflow) {
-            worst->residual =
-                fmax(worst->residual, residual / space->fetched_values[i - i % block]);
-            worst->relative = fmax(worst->relative, residual / space->fetched_values[i]);
+        for (int64_t i = 0; i < k; i++) {
+            space->graded |= GRADED * values[i] < values[0];
+            if (norms[i] > underflow) {
+                worst->residual = fmax(worst->residual, norms[i] / values[0]);
+                worst->relative = fmax(worst->relative, norms[i] / values[i]);
+            }
         }
     }
     return STATUS_OK;
