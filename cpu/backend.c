@@ -154,6 +154,24 @@ static enum status cpu_fill(struct ctx *ctx, void *device, int byte, int64_t byt
     return STATUS_OK;
 }
 
+/*
+ * OpenBLAS's complex gemv reads one stride past a strided vector, and LAPACK gives it the rows of
+ * square matrices. So each block has room for another column of the largest that it could hold.
+ */
+static void *obtain_padded(int ordinal, int64_t bytes)
+{
+    int64_t side = (int64_t)sqrt((double)bytes / DTYPE_MAX_SIZE) + 1;
+
+    return heap_memory.obtain(ordinal, bytes + side * DTYPE_MAX_SIZE);
+}
+
+static void release_padded(int ordinal, void *data)
+{
+    heap_memory.release(ordinal, data);
+}
+
+static const struct memory_source padded_memory = {obtain_padded, release_padded};
+
 const struct backend cpu_backend = {
     .name = "cpu",
     .default_max_work = 2e13,
@@ -163,7 +181,7 @@ const struct backend cpu_backend = {
     .free_bytes = cpu_free_bytes,
     .are_peers = cpu_are_peers,
     .sense = cpu_sense,
-    .device_memory = &heap_memory,
+    .device_memory = &padded_memory,
     .read = cpu_read,
     .context_open = cpu_context_open,
     .context_close = cpu_context_close,

@@ -54,7 +54,8 @@ static enum status take_workspace(struct ctx *ctx, struct problem *p, routine *r
         return FAIL(STATUS_INTERNAL, "LAPACK refused to size a workspace");
     if (size < 1)
         return FAIL(STATUS_TOO_LARGE, "the size of LAPACK's workspace overflows its 32 bits");
-    TRY(take_array(ctx, size, dtype_size(p->dtype), &p->work));
+    /* The workspace holds matrices too, so it gets a column more; see obtain_padded. */
+    TRY(take_array(ctx, size + p->n, dtype_size(p->dtype), &p->work));
     p->work_size = (int)size;
     return STATUS_OK;
 }
