@@ -27,5 +27,6 @@ void fuzz_frame(const char *data, int64_t size);
 void fuzz_npy(const char *data, int64_t size);
 void fuzz_matrix_market(const char *data, int64_t size);
 void fuzz_multipart(const char *data, int64_t size);
+void fuzz_saved(const char *data, int64_t size);
 void fuzz_slice(const char *data, int64_t size);
 void fuzz_headers(const char *data, int64_t size);

@@ -2,6 +2,7 @@
 #include "cpu/cpu.h"
 #include "tests/fuzz/fuzz.h"
 
+#include <sched.h>
 #include <string.h>
 
 static const struct {
@@ -14,6 +15,7 @@ static const struct {
     {"npy", fuzz_npy},
     {"matrix_market", fuzz_matrix_market},
     {"multipart", fuzz_multipart},
+    {"saved", fuzz_saved},
     {"slice", fuzz_slice},
     {"headers", fuzz_headers},
 };
@@ -36,7 +38,7 @@ static void start(void)
         if (strcmp(name, targets[i].name) == 0)
             chosen = targets[i].run;
     REQUIRE(chosen);
-    api_init(&fuzzed, MIB, 600);
+    api_init(&fuzzed, MIB, 2);
     REQUIRE(engine_open(&fuzzed.engine, &cpu_backend, &config) == STATUS_OK);
     REQUIRE(engine_open_store(fuzzed.engine) == STATUS_OK);
     REQUIRE(engine_start(fuzzed.engine) == STATUS_OK);
@@ -53,6 +55,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     memcpy(text, data, size);
     chosen(text, (int64_t)size);
     free(text);
+    /* A loop that has met its deadline outlives its request for a moment. */
+    for (double until = clock_now() + 5; fuzzed.engine->host.used > 0 && clock_now() < until;)
+        sched_yield();
     REQUIRE(fuzzed.engine->host.used == 0);
     REQUIRE(pool_usage(&fuzzed.engine->devices->memory).used == 0);
     return 0;

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #define TENSOR "/v1/tensors/t"
+#define PROGRAM "/v1/programs/p"
 
 struct message {
     const char *method, *path, *content_type, *accept;
@@ -36,7 +37,7 @@ static void check_reply(struct request *request, const struct reply_head *head)
     REQUIRE(body && request_read_reply(request, body, head->length + 1) == head->length);
     if (head->status >= 500)
         fprintf(stderr, "%.*s", (int)head->length, body);
-    REQUIRE(head->status < 500 || head->status == 507);
+    REQUIRE(head->status < 500 || head->status == 504 || head->status == 507);
     if (strstr(head->headers[0].value, "json")) {
         json_t *json = json_loadb(body, (size_t)head->length, JSON_DECODE_INT_AS_REAL, NULL);
 
@@ -96,8 +97,8 @@ static int send_both_ways(struct message message)
 
     int cut = send(message, 1 + message.size % 13);
 
-    /* Buffers grow by the piece, so the budget may run out in only one. */
-    REQUIRE(cut == whole || cut == 413 || whole == 413);
+    /* Buffers grow by the piece, so the budget may run out in only one. So may a loop's time. */
+    REQUIRE(cut == whole || cut == 413 || whole == 413 || cut == 504 || whole == 504);
     return cut;
 }
 
@@ -136,6 +137,22 @@ void fuzz_frame(const char *data, int64_t size)
 void fuzz_multipart(const char *data, int64_t size)
 {
     call(MEDIA_MULTIPART "; boundary=b", data, size);
+}
+
+/* The first line is a call, and the rest is the definition of the program that it calls. */
+void fuzz_saved(const char *data, int64_t size)
+{
+    char arguments[1024];
+    struct message definition = {"PUT", PROGRAM, MEDIA_JSON, .body = data, size};
+
+    take_line(&definition, arguments, sizeof arguments);
+    if (send(definition, 1 + size % 13) != 201)
+        return;
+    send((struct message){"GET", .path = PROGRAM}, 1);
+    send_both_ways((struct message){"POST", PROGRAM, MEDIA_JSON, .body = arguments,
+                                    (int64_t)strlen(arguments)});
+    send((struct message){"DELETE", .path = PROGRAM}, 1);
+    delete_all();
 }
 
 static void store_and_fetch(const char *type, const char *data, int64_t size)

@@ -23,6 +23,30 @@ PROGRAM = {
     "outputs": {"result": "$e.eigenvalues", "s": "$s"},
     "store": {"s": "kept"},
 }
+BODY = [
+    {"op": "take", "x": "$x", "indices": "$i", "as": "row"},
+    {"op": "add", "a": "$sum", "b": "$row", "as": "sum"},
+    {"op": "greater", "a": "$i", "b": 0, "as": "done"},
+]
+LOOP = {"op": "repeat", "count": 2, "index": "i", "steps": BODY, "until": "$done", "as": "loop"}
+LOOPING = {
+    "inputs": {"x": MATRIX},
+    "steps": [LOOP | {"carry": {"sum": [[0, 0, 0], "$sum"]}, "collect": ["row"]}],
+    "outputs": {"result": "$loop.sum", "rows": "$loop.row"},
+}
+SAVED = [
+    (LOOPING | {"inputs": {}, "arguments": ["x"]}, {"x": MATRIX, "store": {"rows": "kept"}}),
+    (
+        {
+            "arguments": ["x", "k"],
+            "batch": True,
+            "steps": [{"op": "topk", "x": "$x", "k": "$k", "as": "best"}],
+            "outputs": {"result": "$best.values"},
+        },
+        {"x": [[1, 3, 2]], "k": 2},
+    ),
+    (PROGRAM, {}),
+]
 MARKET = [
     b"%%MatrixMarket matrix " + rest
     for rest in [
@@ -58,7 +82,8 @@ def form(**parts: bytes) -> bytes:
 
 
 def seeds() -> dict[str, list[bytes]]:
-    calls = [(f"{op}\n".encode(), fields) for op, fields in [*examples(), ("program", PROGRAM)]]
+    programs = [("program", PROGRAM), ("program", LOOPING)]
+    calls = [(f"{op}\n".encode(), fields) for op, fields in [*examples(), *programs]]
     arrays = [MATRIX, MATRIX.T.astype(">c8"), np.array(True), np.zeros((0, 3), np.uint16)]
     solve = form(a=npy(np.eye(2)), b=MARKET[0], assume=b"lower")
     return {
@@ -69,6 +94,7 @@ def seeds() -> dict[str, list[bytes]]:
         "matrix_market": MARKET,
         "multipart": [b"solve\n" + solve]
         + [op + form(**{k: to_json(v) for k, v in fields.items()}) for op, fields in calls],
+        "saved": [to_json(call) + b"\n" + to_json(definition) for definition, call in SAVED],
         "slice": [b"0:10,::2", b"-1, 1:, ::-1", b":,3999999999:"],
         "headers": [
             b'/v1/solve\nmultipart/form-data; boundary="b"\ntext/*;q=0.5\ncheck\nfalse\n' + solve,
