@@ -50,6 +50,8 @@ def kalman(_: Run, rng: np.random.Generator) -> Job:
     def one_pass(xp: Any, x: Any, f: Any, h: Any, q: Any) -> Any:
         p = f @ x @ f.T + q
         hp = h @ p
+        if hasattr(xp.linalg, "solve_ex"):  # this does not wait to see whether it worked
+            return p - hp.T @ xp.linalg.solve_ex(hp @ h.T + q, hp).result
         return p - hp.T @ xp.linalg.solve(hp @ h.T + q, hp)
 
     steps = [
@@ -98,6 +100,12 @@ def k_means(run: Run, rng: np.random.Generator) -> Job:
         if hasattr(xp, "addmm"):
             labels = xp.addmm(sizes, a, x.T, alpha=-2).argmin(1)
             sums.index_add_(0, labels, a)
+            if xp.cuda.is_current_stream_capturing() or xp.cuda.get_sync_debug_mode():
+                # bincount is quicker, but waits
+                return (
+                    sums
+                    / xp.zeros_like(sizes).index_add_(0, labels, xp.ones_like(a[:, 0]))[:, None]
+                )
         else:
             labels = (sizes - 2 * (a @ x.T)).argmin(1)
             xp.add.at(sums, labels, a)

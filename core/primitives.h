@@ -51,16 +51,27 @@ struct gemm {
     bool tf32;
 };
 
-enum { LARGEST_SMALL_SOLVE = 16 };
+enum { LARGEST_SMALL_SOLVE = 64 };
+
+enum small_output {
+    SMALL_SOLUTION, /* the x of a·x = b, or the inverse if b has no data */
+    SMALL_PIVOTS,   /* the factors' diagonal [batch, n], with the permutation's sign on the first */
+    SMALL_LOWER,    /* Cholesky's l, and in the next lᴴ */
+    SMALL_UPPER
+};
 
 /*
- * Solves a·x = b for float32 or float64 matrices of up to LARGEST_SMALL_SOLVE rows. a and b have
- * any strides, and are the operands of the walk `batch`. x is packed and row-major.
+ * Factors matrices of up to LARGEST_SMALL_SOLVE rows: by LU, by Cholesky's method if `part` is
+ * Hermitian, and not at all if it is a triangle. a and b have any strides, and are the operands of
+ * the walk `batch`. `out` is packed and row-major.
  */
 struct small_solve {
-    struct tensor a, b, x;
+    enum small_output gives;
+    enum part part;
+    struct tensor out;
+    bool check, transposed;
+    struct tensor a, b;
     struct walk batch;
-    bool check;
 };
 
 /* Selects the triangular system that trsm solves with a square matrix. */

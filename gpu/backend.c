@@ -8,9 +8,6 @@
 #include "gpu/linalg/linalg.h"
 #include "gpu/signal/signal.h"
 
-/* topk takes as many rows at a time as fit in this much workspace, and at least one. */
-#define TOPK_BYTES (64 * MIB)
-
 static const struct launch *launch_of(const struct ctx *ctx)
 {
     return &gpu_of(ctx)->launch;
@@ -104,7 +101,9 @@ static enum status gpu_small_solve(struct ctx *ctx, const struct small_solve *so
 {
     int word = solve->a.dtype == DTYPE_FLOAT32 ? ANSWER_RCOND_32 : ANSWER_RCOND_64;
 
-    *rcond = 1;
+    *rcond = kernel_takes_small_solve(launch_of(ctx), solve);
+    if (*rcond == 0)
+        return STATUS_OK;
     TRY(cuda_status(kernel_small_solve(launch_of(ctx), solve, answer_word(ctx, word)), "solve"));
     return fetch_answer(ctx, rcond);
 }
@@ -151,17 +150,6 @@ static enum status gpu_scan(struct ctx *ctx, const struct scan *scan)
                        "scan");
 }
 
-static enum status gpu_sort(struct ctx *ctx, const struct sort *sort)
-{
-    void *workspace = gpu_of(ctx)->workspace;
-    int64_t bytes;
-
-    TRY(cuda_status(kernel_sort(launch_of(ctx), sort, NULL, &bytes), "sort"));
-    if (bytes > WORKSPACE_BYTES)
-        TRY(ctx_scratch(ctx, bytes, &workspace));
-    return cuda_status(kernel_sort(launch_of(ctx), sort, workspace, &bytes), "sort");
-}
-
 static enum status gpu_search(struct ctx *ctx, const struct search *search)
 {
     return cuda_status(kernel_search(launch_of(ctx), search), "search");
@@ -196,27 +184,6 @@ static enum status gpu_scatter(struct ctx *ctx, const struct indexing *scatter,
 static enum status gpu_nonzero(struct ctx *ctx, const struct nonzero *nonzero)
 {
     return cuda_status(kernel_nonzero(launch_of(ctx), nonzero), "nonzero");
-}
-
-static enum status gpu_topk(struct ctx *ctx, const struct sort *topk)
-{
-    int64_t rows = topk->x.shape[0];
-    int64_t row_bytes =
-        kernel_topk_indices(topk->x.shape[1], topk->values.shape[1]) * (int64_t)sizeof(int64_t);
-    int64_t chunk = min_i64(rows, max_i64(1, TOPK_BYTES / row_bytes));
-    void *workspace;
-
-    TRY(ctx_scratch(ctx, chunk * row_bytes, &workspace));
-    for (int64_t first = 0; first < rows; first += chunk) {
-        int64_t count = min_i64(chunk, rows - first);
-        struct sort some = {tensor_narrowed(&topk->x, 0, first, count),
-                            tensor_narrowed(&topk->values, 0, first, count),
-                            tensor_narrowed(&topk->indices, 0, first, count), topk->descending};
-
-        TRY(ctx_check(ctx));
-        TRY(cuda_status(kernel_topk(launch_of(ctx), &some, workspace), "topk"));
-    }
-    return STATUS_OK;
 }
 
 enum status gpu_conv_direct(struct ctx *ctx, const struct conv *conv)

@@ -1,10 +1,29 @@
 /* Opens and closes a context's streams, events and library handles, and times its marks. */
+#include "core/util.h"
 #include "gpu/fusion/compiled.h"
 #include "gpu/gpu.h"
 #include "gpu/internal.h"
 #include "gpu/signal/signal.h"
 
 #include <stdlib.h>
+
+static enum status read_limits(struct launch *launch, int ordinal)
+{
+    const struct {
+        int *limit;
+        enum cudaDeviceAttr attribute;
+    } limits[] = {
+        {&launch->multiprocessors, cudaDevAttrMultiProcessorCount},
+        {&launch->threads_per_multiprocessor, cudaDevAttrMaxThreadsPerMultiProcessor},
+        {&launch->max_blocks, cudaDevAttrMaxGridDimX},
+        {&launch->max_shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin},
+    };
+
+    for (int i = 0; i < COUNT_OF(limits); i++)
+        TRY(cuda_status(cudaDeviceGetAttribute(limits[i].limit, limits[i].attribute, ordinal),
+                        "reading the device's limits"));
+    return STATUS_OK;
+}
 
 static enum status open_streams(struct gpu_context *gpu)
 {
@@ -48,15 +67,7 @@ enum status gpu_context_open(struct ctx *ctx, int ordinal)
     gpu->ordinal = ordinal;
     TRY(compiled_open());
     TRY(cuda_status(cudaSetDevice(ordinal), "selecting the device"));
-    TRY(cuda_status(cudaDeviceGetAttribute(&gpu->launch.multiprocessors,
-                                           cudaDevAttrMultiProcessorCount, ordinal),
-                    "reading the device's limits"));
-    TRY(cuda_status(cudaDeviceGetAttribute(&gpu->launch.threads_per_multiprocessor,
-                                           cudaDevAttrMaxThreadsPerMultiProcessor, ordinal),
-                    "reading the device's limits"));
-    TRY(cuda_status(
-        cudaDeviceGetAttribute(&gpu->launch.max_blocks, cudaDevAttrMaxGridDimX, ordinal),
-        "reading the device's limits"));
+    TRY(read_limits(&gpu->launch, ordinal));
     TRY(cuda_status(cudaMalloc((void **)&gpu->answers, ANSWER_COUNT * sizeof *gpu->answers),
                     "opening a context"));
     TRY(cuda_status(cudaMallocHost(&gpu->pinned, PINNED_BYTES), "opening a context"));

@@ -25,5 +25,9 @@ enum status gpu_begin(struct ctx *ctx, bool high_priority);
 enum status gpu_mark(struct ctx *ctx, enum mark mark);
 double gpu_seconds_to(struct ctx *ctx, enum mark mark);
 
+/* order.c */
+enum status gpu_sort(struct ctx *ctx, const struct sort *sort);
+enum status gpu_topk(struct ctx *ctx, const struct sort *topk);
+
 /* graph.c */
 extern const struct graphs gpu_graphs;

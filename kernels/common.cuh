@@ -36,6 +36,41 @@ cudaError_t launch_each(const launch *where, int64_t items, void (*kernel)(Param
     return cudaGetLastError();
 }
 
+/* Launches blocks of any size, whose dynamic shared memory may be all that the device allows. */
+template <typename... Params, typename... Args>
+cudaError_t launch_shared(const launch *where, int64_t blocks, int threads, int bytes,
+                          void (*kernel)(Params...), Args... args)
+{
+    constexpr int ALLOWED_BY_DEFAULT = 48 << 10;
+    cudaError_t error =
+        bytes <= ALLOWED_BY_DEFAULT
+            ? cudaSuccess
+            : cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                   where->max_shared_bytes);
+
+    if (error != cudaSuccess)
+        return error;
+    kernel<<<static_cast<unsigned>(blocks), threads, bytes, where->stream>>>(args...);
+    return cudaGetLastError();
+}
+
+template <typename T>
+__device__ T *dynamic_shared()
+{
+    extern __shared__ uint4 shared_words[];
+
+    return reinterpret_cast<T *>(shared_words);
+}
+
+template <typename T>
+__device__ void exchange(T &a, T &b)
+{
+    T first = a;
+
+    a = b;
+    b = first;
+}
+
 /* Calls `body` with a value of the C++ type that holds one element of `type`. */
 #pragma nv_exec_check_disable
 template <typename Body>

@@ -20,6 +20,7 @@ struct launch {
     int multiprocessors;
     int threads_per_multiprocessor;
     int max_blocks;
+    int max_shared_bytes; /* of one block */
 };
 
 /* Fails if this build has no code that the current device can run. */
@@ -47,9 +48,14 @@ cudaError_t kernel_window(const struct launch *launch, const struct window *wind
 /* kernel_convolve_tiles is faster for the windows that this accepts. It writes all of y. */
 bool kernel_takes_tiles(const struct window *window);
 cudaError_t kernel_convolve_tiles(const struct launch *launch, const struct window *window);
+bool kernel_takes_small_solve(const struct launch *launch, const struct small_solve *solve);
 /* This lowers the double at `rcond`, on the device, which should start with all bits set. */
 cudaError_t kernel_small_solve(const struct launch *launch, const struct small_solve *solve,
                                void *rcond);
+/* This is getrf if there is a `perm`, and else potrf, with the arithmetic of kernel_small_solve. */
+bool kernel_takes_small_factor(const struct launch *launch, const struct tensor *a);
+cudaError_t kernel_small_factor(const struct launch *launch, const struct tensor *a, int64_t *perm,
+                                int32_t *info);
 cudaError_t kernel_krylov(const struct launch *launch, const struct krylov *krylov);
 
 /* These interpret any bytecode. Their walks must have been through walk_prepare. */
@@ -60,9 +66,14 @@ cudaError_t kernel_reduce_parts(const struct launch *launch, const struct reduce
 cudaError_t kernel_merge_parts(const struct launch *launch, const struct reduce *reduce,
                                struct split split);
 
-/* Returns the number of workspace elements that kernel_topk needs for each row. */
-int64_t kernel_topk_indices(int64_t n, int64_t k);
-cudaError_t kernel_topk(const struct launch *launch, const struct sort *topk, int64_t *workspace);
+/*
+ * kernel_topk needs a workspace of kernel_topk_bytes, and takes what sorting would not do faster.
+ * If k is over MOST_RANKED_BY_TOPK, it leaves the results in order of index.
+ */
+enum { MOST_RANKED_BY_TOPK = 512 };
+bool kernel_takes_topk(const struct sort *topk);
+int64_t kernel_topk_bytes(const struct sort *topk);
+cudaError_t kernel_topk(const struct launch *launch, const struct sort *topk, void *workspace);
 /* Sets `bytes` to the size of the workspace. If that is NULL, it does nothing else. */
 cudaError_t kernel_sort(const struct launch *launch, const struct sort *sort, void *workspace,
                         int64_t *bytes);

@@ -253,14 +253,12 @@ enum status array_sparse_parts(struct ctx *ctx, struct csr *parts, const struct 
     return ctx_clone(ctx, &parts->values, dtype, ORDER_C, conjugate);
 }
 
-enum status array_densify(struct ctx *ctx, struct tensor *a, enum dtype dtype)
+enum status array_densify(struct ctx *ctx, const struct tensor *to, const struct tensor *a)
 {
-    struct generator generator = {GENERATE_SCATTER, .width = dtype_size(dtype),
+    struct generator generator = {GENERATE_SCATTER, *to, .width = dtype_size(to->dtype),
                                   .count = a->entries};
 
-    TRY(array_sparse_parts(ctx, &generator.sparse, a, dtype, false));
-    TRY(ctx_tensor(ctx, &generator.out, dtype, 2, a->shape));
-    TRY(ctx_zero(ctx, &generator.out));
-    *a = generator.out;
+    TRY(array_sparse_parts(ctx, &generator.sparse, a, to->dtype, false));
+    TRY(ctx_zero(ctx, to));
     return generator.count ? ctx->backend->math.generate(ctx, &generator) : STATUS_OK;
 }

@@ -97,5 +97,5 @@ enum status array_identity(struct ctx *ctx, const struct tensor *stack);
 enum status array_sparse_parts(struct ctx *ctx, struct csr *parts, const struct tensor *a,
                                enum dtype dtype, bool conjugate);
 
-/* Replaces a sparse matrix with a dense one in scratch. */
-enum status array_densify(struct ctx *ctx, struct tensor *a, enum dtype dtype);
+/* Writes a sparse matrix to a packed row-major one of any type. A cast takes scratch. */
+enum status array_densify(struct ctx *ctx, const struct tensor *to, const struct tensor *a);

@@ -131,6 +131,8 @@ enum status conversion_validate(struct ctx *ctx, const struct call *call, int in
     enum dtype dtype = target_of(call, input);
     struct loss loss = {0};
 
+    if (call->operand[input].was_checked)
+        return STATUS_OK;
     if (may_overflow(call, input))
         TRY(conversion_find_loss(ctx, call, input, (struct conversion){.dtype = dtype}, &loss));
     if (!loss.found)
@@ -182,16 +184,45 @@ bool conversion_is_needed(const struct call *call, int input)
             !(tensor_is_packed(t, ORDER_C) || tensor_is_packed(t, ORDER_F)));
 }
 
+/* Replaces `t` with a packed row-major copy. With an origin, a loop makes that only once. */
+static enum status convert(struct ctx *ctx, void *origin, enum derivation kind, struct tensor *t,
+                           enum dtype dtype)
+{
+    struct tensor from = *t;
+    struct derived *derived = NULL;
+
+    TRY(tensor_init(t, dtype, from.rank, from.shape));
+    TRY(origin ? ctx_derived(ctx, origin, derived_key(kind, dtype), t, 1, &derived)
+               : ctx_scratch(ctx, tensor_bytes(t), &t->data));
+    if (derived && derived->filled)
+        return STATUS_OK;
+    TRY(from.sparse ? array_densify(ctx, t, &from) : ctx_copy(ctx, t, &from, false));
+    if (derived)
+        derived->filled = true; /* its cost is next to none, so it is the first to be evicted */
+    return STATUS_OK;
+}
+
 enum status conversion_apply(struct ctx *ctx, const struct call *call, int input)
 {
-    struct tensor *t = &call->in[input];
+    struct operand *operand = &call->operand[input];
+    bool is_on_demand = conversion_is_on_demand(call, input);
 
     if (!conversion_is_needed(call, input))
         return STATUS_OK;
-    if (conversion_is_on_demand(call, input))
+    if (is_on_demand)
         TRY(warn_of_rounding(ctx, call, input));
     /* Another input may have the same source, and be converted to another type. */
-    call->operand[input].source.id = 0;
-    return t->sparse ? array_densify(ctx, t, call->operand[input].dtype)
-                     : ctx_clone(ctx, t, call->operand[input].dtype, ORDER_C, false);
+    operand->source.id = 0;
+    return convert(ctx, is_on_demand ? NULL : loop_origin(operand), DERIVED_DENSE, &call->in[input],
+                   operand->dtype);
+}
+
+enum status conversion_sparse_parts(struct ctx *ctx, const struct call *call, int input,
+                                    struct csr *parts)
+{
+    *parts = tensor_csr(&call->in[input]);
+    if (parts->values.dtype == target_of(call, input))
+        return STATUS_OK;
+    return convert(ctx, loop_origin(&call->operand[input]), DERIVED_ENTRIES, &parts->values,
+                   target_of(call, input));
 }

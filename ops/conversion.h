@@ -35,5 +35,9 @@ bool conversion_is_on_demand(const struct call *call, int input);
 /* Whether an input must still be made dense, cast or packed before the operation can take it. */
 bool conversion_is_needed(const struct call *call, int input);
 
-/* Replaces such an input with a converted copy in scratch. */
+/* Replaces such an input with a converted copy, which a loop that does not change it keeps. */
 enum status conversion_apply(struct ctx *ctx, const struct call *call, int input);
+
+/* Finds the parts of an input that stays sparse, with its values converted likewise. */
+enum status conversion_sparse_parts(struct ctx *ctx, const struct call *call, int input,
+                                    struct csr *parts);

@@ -53,6 +53,12 @@ struct batch_text batch_text(const struct tensor *a, int64_t index);
 /* Fails if `info`, from a decomposition of `a`, says that some matrix did not converge. */
 enum status require_converged(struct ctx *ctx, const struct tensor *info, const struct tensor *a);
 
+/* Describes a stack that has no data yet. */
+static inline struct tensor stack_layout(enum dtype dtype, int64_t batch, int64_t m, int64_t n)
+{
+    return (struct tensor){dtype, 3, {batch, m, n}, .stride = {m * n, 1, m}};
+}
+
 /* Returns a view of `t` in which the batch axes of `a` replace its one batch axis. */
 struct tensor stack_spread(const struct tensor *t, const struct tensor *a);
 

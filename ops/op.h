@@ -42,7 +42,9 @@ struct operand {
     struct literal literal;
     void *origin; /* for ctx_derived, if it is stored or a loop does not change it; or NULL */
     bool is_stored;
-    bool is_constant; /* it is one element, which the host has too */
+    bool is_invariant; /* the step is in a loop that does not change it, and memory is not short */
+    bool was_checked;  /* the step has had these very elements in an earlier pass */
+    bool is_constant;  /* it is one element, which the host has too */
     alignas(DTYPE_MAX_SIZE) char element[DTYPE_MAX_SIZE];
     /* For an operation that takes expressions. If it has one of its own, its tensor has no data. */
     const struct expression *expression;
@@ -52,6 +54,20 @@ struct operand {
     bool densifies;   /* it is sparse, and is made dense before `run` */
     enum dtype dtype; /* what call_read casts it to; by default the call's type */
 };
+
+/* Returns the origin for an object that is worth keeping only while a loop needs it, or NULL. */
+static inline void *loop_origin(const struct operand *operand)
+{
+    return operand->is_invariant ? operand->origin : NULL;
+}
+
+/* What can be derived from an input. Each structure of factors adds its number to the last. */
+enum derivation { DERIVED_DENSE, DERIVED_ENTRIES, DERIVED_QR, DERIVED_SVD, DERIVED_FACTORS };
+
+static inline int derived_key(enum derivation kind, enum dtype dtype)
+{
+    return (int)(kind * DTYPE_COUNT + dtype);
+}
 
 /* It points into itself, so it must not be copied. */
 struct call {

@@ -142,3 +142,17 @@ enum status builder_end_loop(struct builder *builder, struct step *step)
         .inputs = slots,      .loop = loop};
     return builder_add_step(builder, step);
 }
+
+enum status error_at_carry(const struct loop *loop, int index, enum status status)
+{
+    return error_within("carry", loop->carries_by_key
+                                     ? error_within(loop->carries[index].name, status)
+                                     : error_within_item(index, status));
+}
+
+enum status error_at_collection(const struct loop *loop, int index, enum status status)
+{
+    return error_within("collect", loop->collects_by_key
+                                       ? error_within(loop->collections[index].name, status)
+                                       : error_within_item(index, status));
+}

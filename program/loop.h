@@ -38,9 +38,10 @@ struct loop {
     struct carry *carries;
     struct collection *collections;
     int step_count, carry_count, collection_count;
-    int index;      /* the slot that has the pass's number */
-    int until;      /* or NO_SLOT */
-    bool is_random; /* some step inside it is */
+    int index;                            /* the slot that has the pass's number */
+    int until;                            /* or NO_SLOT */
+    bool carries_by_key, collects_by_key; /* the request wrote an object, and not a list */
+    bool is_random;                       /* some step inside it is */
 };
 
 struct loop_size {
@@ -57,6 +58,10 @@ static inline int loop_slot_count(struct loop_size size)
 /* The slots that are read at the end of a pass, by number. Some may be NO_SLOT. */
 int loop_end_read_count(const struct loop *loop);
 int loop_end_read(const struct loop *loop, int n);
+
+/* These pass a status on, placing a failure at a carried or a collected name. */
+enum status error_at_carry(const struct loop *loop, int index, enum status status);
+enum status error_at_collection(const struct loop *loop, int index, enum status status);
 
 /* It is ready once `program` is set and the rest is zero. */
 struct builder {

@@ -148,5 +148,7 @@ enum status loop_read_start(struct loop_reader *in, json_t *json, int step_count
                            (struct loop_size){step_count, count_names(field_get(json, "carry")),
                                               count_names(field_get(json, "collect"))},
                            &in->loop));
+    in->loop->carries_by_key = json_is_object(field_get(json, "carry"));
+    in->loop->collects_by_key = json_is_object(field_get(json, "collect"));
     return bind_loop(in, json);
 }

@@ -28,17 +28,30 @@ void derived_init(struct derived *derived, void *data)
         derived->facts[i] = NAN;
 }
 
-enum status ctx_derived(struct ctx *ctx, void *origin, int key, int64_t bytes,
-                        struct derived **derived)
+enum status ctx_scratch_derived(struct ctx *ctx, int64_t bytes, struct derived **derived)
 {
     void *host, *data;
 
-    if (origin)
-        return ctx->lender->derived(ctx, origin, key, bytes, derived);
     TRY(ctx->lender->host_scratch(ctx, sizeof **derived, &host));
     TRY(ctx_scratch(ctx, bytes, &data));
     *derived = host;
     derived_init(*derived, data);
+    return STATUS_OK;
+}
+
+enum status ctx_derived(struct ctx *ctx, void *origin, int key, struct tensor *tensors, int count,
+                        struct derived **derived)
+{
+    int64_t bytes = 0;
+
+    for (int i = 0; i < count; i++)
+        bytes += dtype_aligned(tensor_bytes(&tensors[i]));
+    TRY(origin && bytes ? ctx->lender->derived(ctx, origin, key, bytes, derived)
+                        : ctx_scratch_derived(ctx, bytes, derived));
+    for (int i = count - 1; i >= 0; i--) {
+        bytes -= dtype_aligned(tensor_bytes(&tensors[i]));
+        tensors[i].data = (*derived)->data ? (char *)(*derived)->data + bytes : NULL;
+    }
     return STATUS_OK;
 }
 

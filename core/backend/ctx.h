@@ -56,13 +56,16 @@ enum status ctx_host_scratch(struct ctx *ctx, int64_t bytes, void **data);
 enum status ctx_rewind(struct ctx *ctx, struct cleanup earlier);
 
 /*
- * Lends the step an object of `bytes` that is derived from an input. If it is not `filled`, write
- * its data, and then set its cost and that flag. Of a filled one, only the facts may be written. If
- * the input has an `origin`, the object is cached, and later steps with the same `key` may get it
- * back. Otherwise it is plain scratch.
+ * Lends the step an object that is derived from an input, and gives each of the `count` packed
+ * tensors a place in it. If it is not `filled`, write them, and then set its cost and that flag. Of
+ * a filled one, only the facts may be written. If the input has an `origin`, the object is cached,
+ * and later steps with the same `key` may get it back. Otherwise it is plain scratch.
  */
-enum status ctx_derived(struct ctx *ctx, void *origin, int key, int64_t bytes,
+enum status ctx_derived(struct ctx *ctx, void *origin, int key, struct tensor *tensors, int count,
                         struct derived **derived);
+
+/* Makes an object of `bytes` that is plain scratch. */
+enum status ctx_scratch_derived(struct ctx *ctx, int64_t bytes, struct derived **derived);
 
 /* Makes a packed row-major tensor in scratch. */
 enum status ctx_tensor(struct ctx *ctx, struct tensor *t, enum dtype dtype, int rank,

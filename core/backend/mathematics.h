@@ -64,7 +64,8 @@ struct math {
                        bool inverse);
     /*
      * Optional. Solves, waits, and sets `rcond` to the smallest in the batch, or 1 without `check`.
-     * It sets 0 if any system is singular, not finite or in doubt, and x is then meaningless.
+     * It sets 0, and gives no result, if any system is singular, not finite or in doubt, or if the
+     * device has no room for one.
      */
     enum status (*small_solve)(struct ctx *ctx, const struct small_solve *solve, double *rcond);
 

@@ -274,7 +274,7 @@ static enum status keep_derived(struct ctx *ctx, struct origin *origin, int key,
 
     *kept = (struct kept){key, .next = origin->kept};
     TRY(origin->value ? lend_cached(ctx, origin->value, key, bytes, &kept->derived)
-                      : ctx_derived(ctx, NULL, key, bytes, &kept->derived));
+                      : ctx_scratch_derived(ctx, bytes, &kept->derived));
     origin->kept = kept;
     return STATUS_OK;
 }
@@ -288,7 +288,7 @@ static enum status lend_derived(struct ctx *ctx, void *source, int key, int64_t 
     while (kept && kept->key != key)
         kept = kept->next;
     if (!kept && ((struct run_memory *)ctx->owner)->is_capturing)
-        return STATUS_NOT_CAPTURABLE;
+        return ctx_scratch_derived(ctx, bytes, derived); /* a graph may never run to fill it */
     if (!origin->keeps_derived)
         return lend_cached(ctx, origin->value, key, bytes, derived);
     if (!kept) {

@@ -35,6 +35,9 @@ static inline enum status result_extend(const struct result *result, struct aren
     return rope_extend(result->bytes, bytes);
 }
 
+/* In a load, moving a byte counts as this many operations. */
+#define WORK_PER_BYTE 25
+
 /* What a dry run has found out. */
 struct estimate {
     int64_t peak_bytes;           /* the least device memory that a run needs */

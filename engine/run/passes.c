@@ -128,8 +128,7 @@ enum status passes_begin(struct run *run, const struct step *step)
     run->invocation->estimate.load += run->ctx ? 0 : INFINITY;
     TRY(hold_inputs(run, step));
     for (int i = 0; i < loop->carry_count; i++)
-        TRY(error_within("carry", error_within_item(
-                                      i, begin_carry(run, &loop->carries[i], &state->carried[i]))));
+        TRY(error_at_carry(loop, i, begin_carry(run, &loop->carries[i], &state->carried[i])));
     for (int i = 0; i < loop->collection_count; i++)
         state->collected[i].row = run->invocation->rows[loop->number][i];
     run_slot(run, loop->index)->plan.passes = max_i64(loop->count, 1);
@@ -358,11 +357,10 @@ enum status pass_end(struct run *run, struct loop_state *state)
     const struct loop *loop = state->loop;
 
     for (int i = 0; i < loop->carry_count; i++)
-        TRY(error_within("carry",
-                         error_within_item(i, hand_on(run, &loop->carries[i],
-                                                      &state->carried[i].sides[!state->side]))));
+        TRY(error_at_carry(
+            loop, i, hand_on(run, &loop->carries[i], &state->carried[i].sides[!state->side])));
     for (int i = 0; i < loop->collection_count; i++)
-        TRY(error_within("collect", error_within_item(i, check_row(run, state, i))));
+        TRY(error_at_collection(loop, i, check_row(run, state, i)));
     TRY(state->is_captured ? STATUS_OK : passes_make_room(run, state, state->pass + 1));
     for (int i = 0; i < loop->collection_count && run->ctx; i++)
         TRY(collect(run, state, i));

@@ -9,9 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Moving a byte counts as this many operations. */
-#define WORK_PER_BYTE 25
-
 /* The limit on work counts only this many passes of a loop that can end early. */
 #define MOST_COUNTED_PASSES 100
 
@@ -24,6 +21,11 @@ static struct operand operand_of(const struct run *run, const struct call *call,
 
     operand.is_stored = slot->origin.value;
     operand.origin = operand.is_stored || slot->origin.keeps_derived ? &slot->origin : NULL;
+    if (run->innermost && program_depth(run->invocation->program, (int)(slot - run->slots.table)) <
+                              run->innermost->loop->depth) {
+        operand.is_invariant = !run->invocation->saves_memory;
+        operand.was_checked = run->innermost->pass > 0;
+    }
     /* With its range known, a loop's index needs no check when it is converted. */
     if (slot->plan.passes)
         operand.literal =

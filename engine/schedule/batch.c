@@ -6,6 +6,9 @@
 #include <math.h>
 #include <string.h>
 
+/* With less work than this share of default_max_work, a run's time is mostly the host's. */
+#define LEAST_FILLING_SHARE 1e-6
+
 static bool has_rows(const struct tensor *t, int64_t rows)
 {
     return t->rank > 0 && t->shape[0] == rows && !t->sparse;
@@ -35,16 +38,27 @@ static bool can_be_joined(struct job *job)
     return job->batch.rows > 0;
 }
 
-void batch_prepare(struct job *job)
+void batch_prepare(struct job *job, const struct backend *backend)
 {
+    const struct estimate *estimate = &job->invocation.estimate;
+    int64_t stored = 0;
+
     if (!job->batch.key || !can_be_joined(job)) {
         job->batch.key = NULL;
         return;
     }
-    job->batch.bytes = job->invocation.estimate.peak_bytes;
     for (int i = 0; i < job->transaction.read_count; i++)
-        job->batch.bytes -= tensor_bytes(&job->transaction.reads[i].value->tensor);
-    job->batch.bytes = max_i64(job->batch.bytes, 0);
+        stored += tensor_bytes(&job->transaction.reads[i].value->tensor);
+    job->batch.bytes = max_i64(estimate->peak_bytes - stored, 0);
+    job->batch.fills_device = estimate->work >= LEAST_FILLING_SHARE * backend->default_max_work &&
+                              estimate->load <= 2 * WORK_PER_BYTE * (double)stored;
+}
+
+bool batch_must_follow(const struct job *job, const struct job *running)
+{
+    return job->batch.key && job->batch.fills_device && running->batch.fills_device &&
+           job->batch.key == running->batch.key &&
+           job->invocation.high_priority <= running->invocation.high_priority;
 }
 
 /* Whether two tensors differ in nothing but the length of their first axis. */
@@ -153,6 +167,8 @@ static enum status build(struct job *joined, const struct job *first)
         joined->batch.rows += job->batch.rows;
         joined->batch.size++;
     }
+    joined->batch.key = first->batch.key;
+    joined->batch.fills_device = first->batch.fills_device;
     joined->arena.device_bytes = first->arena.device_bytes;
     invocation->high_priority = first->invocation.high_priority;
     invocation->spare_work = first->invocation.spare_work;

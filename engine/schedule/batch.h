@@ -10,7 +10,13 @@
 enum { LARGEST_BATCH = 256 };
 
 /* Measures a planned job that has a key, and takes the key away if the job cannot be joined. */
-void batch_prepare(struct job *job);
+void batch_prepare(struct job *job, const struct backend *backend);
+
+/*
+ * Whether a waiting job should not start beside a running one. If two calls are both bound by the
+ * device's bandwidth, the later one ends no sooner for starting at once, and only slows the other.
+ */
+bool batch_must_follow(const struct job *job, const struct job *running);
 
 bool batch_can_join(const struct job *job, const struct job *other);
 

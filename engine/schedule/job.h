@@ -31,6 +31,7 @@ struct job {
         const void *key; /* NULL if the job runs alone */
         int variant;
         int64_t rows, bytes; /* of its own; the bytes are on the device */
+        bool fills_device;   /* reading its stored inputs takes all of the device's bandwidth */
         int size;            /* how many calls ran together; 0 unless it calls a saved program */
         struct job *next;    /* the jobs of a batch form a list */
         struct job *joined;  /* in one of those, the job that runs them all */

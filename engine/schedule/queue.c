@@ -38,13 +38,17 @@ void queue_remove(struct queue *queue, struct job *job)
 void queue_make_idle(struct queue *queue, struct executor *executor)
 {
     int id = executor->device->id;
+    struct executor **link = &queue->idle[id];
 
+    /* It has a batch's requests to wake, so the next job starts sooner on another executor. */
+    if (*link && executor->job && executor->job->batch.first)
+        link = &(*link)->next;
     if (executor->job && !executor->job->invocation.suspended)
         reservation_end(&executor->job->reservation);
     queue->busy[id] -= executor->job != NULL;
     executor->job = NULL;
-    executor->next = queue->idle[id];
-    queue->idle[id] = executor;
+    executor->next = *link;
+    *link = executor;
 }
 
 /* Returns the job that a device's nth executor is running, or NULL. */
@@ -60,6 +64,14 @@ static const struct job *worker_user(const struct queue *queue, int id)
         if (running(queue, id, n) && running(queue, id, n)->invocation.estimate.uses_worker)
             return running(queue, id, n);
     return NULL;
+}
+
+static bool must_follow(const struct queue *queue, int id, const struct job *job)
+{
+    for (int n = 0; n < queue->per_device; n++)
+        if (running(queue, id, n) && batch_must_follow(job, running(queue, id, n)))
+            return true;
+    return false;
 }
 
 static bool can_run_on(const struct job *job, const struct device *device)
@@ -151,7 +163,7 @@ static struct device *place(struct queue *queue, struct job *job, const struct j
             if (job->state == JOB_SUSPENDED) /* it has its reservation */
                 return device;
             if ((job->invocation.estimate.uses_worker && worker_user(queue, id)) ||
-                !may_pass(queue, device, job, blocked[id]))
+                must_follow(queue, id, job) || !may_pass(queue, device, job, blocked[id]))
                 continue;
             if (reserve(job, device))
                 return device;
@@ -176,6 +188,7 @@ bool queue_wants_context(const struct queue *queue, const struct job *holder)
     for (const struct job *job = queue->waiting; job && !queue->idle[holder->device];
          job = job->next)
         if (can_run_on(job, &queue->devices[holder->device]) &&
+            !must_follow(queue, holder->device, job) &&
             job->invocation.high_priority >= holder->invocation.high_priority)
             return true;
     return false;

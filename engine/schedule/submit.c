@@ -247,7 +247,7 @@ static enum status run_and_commit(struct scheduler *scheduler, struct job *job, 
     for (int i = 0; i < job_program(job)->argument_count; i++)
         if (job->invocation.arguments[i].needs_expanding)
             TRY(input_expand(&job->arena, &job->invocation.arguments[i].input));
-    batch_prepare(job);
+    batch_prepare(job, scheduler->queue.devices->backend);
     job->invocation.commit_is_sure =
         transaction_cannot_fail(&job->transaction) && !has_late_result(job);
 

@@ -119,6 +119,8 @@ enum status gpu_getrf(struct ctx *ctx, const struct tensor *a, const struct tens
     bool batched = gpu_prefers_batched(a) && (suits_cublas(a) || n <= LARGEST_FOR_A_WARP);
     struct tensor swaps, info;
 
+    if (!divides && kernel_takes_small_factor(&gpu_of(ctx)->launch, a))
+        return cuda_status(kernel_small_factor(&gpu_of(ctx)->launch, a, perm->data, NULL), "getrf");
     TRY(gpu_refuse_capture(ctx));
     if (m > INT32_MAX && (divides || m > limit))
         return FAIL(STATUS_TOO_LARGE, "LU on a GPU takes at most 2^31 - 1 rows");

@@ -16,6 +16,8 @@ enum status gpu_potrf(struct ctx *ctx, const struct tensor *a, const struct tens
     struct workspace work;
     void *pointers;
 
+    if (kernel_takes_small_factor(&gpu->launch, a))
+        return cuda_status(kernel_small_factor(&gpu->launch, a, NULL, info->data), "potrf");
     TRY(gpu_refuse_capture(ctx));
     if (gpu_prefers_batched(a)) {
         TRY(gpu_matrix_pointers(ctx, a, &pointers));

@@ -1,4 +1,7 @@
-/* topk uses rounds of selection for a small k, and otherwise a merge sort that keeps only k. */
+/*
+ * topk by radix selection, with a block for each row. A long row is first cut into groups. Its best
+ * k lie in the k groups whose own best are best, so only those are searched.
+ */
 #include "kernels/common.cuh"
 
 #include "core/elements/order.h"
@@ -6,229 +9,319 @@
 namespace
 {
 
-constexpr int PER_LANE = 16, GROUP = WARP * PER_LANE, MOST_SELECTED = 64;
+constexpr int RADIX = 256, MOST_THREADS = 1024;
 
-/*
- * The indices that remain candidates in each row, with ties in order. NULL indices mean all, and an
- * index past the row's end is no candidate.
- */
-struct candidates {
-    int64_t count;
-    int64_t *indices; /* [rows, count] */
+/* Each thread has this many loads in flight. */
+constexpr int DEPTH = 8;
+
+constexpr int64_t SHORTEST_GROUP = 64, LONGEST_GROUP = 4096;
+
+/* Ranking this many elements outright is quicker than selecting among them. */
+constexpr int LONGEST_RANKED = 64;
+
+struct grouping {
+    int shift;     /* a group has 2^shift elements */
+    int64_t count; /* in a row; 0 if rows are searched whole */
+    int64_t searched;
 };
 
-/* Each warp takes a group of candidates, and removes the best one `k` times. */
+grouping grouping_of(int64_t n, int64_t k)
+{
+    int64_t length = SHORTEST_GROUP;
+
+    while (length < LONGEST_GROUP && 2 * length * length <= n / k)
+        length *= 2;
+    if (n / k < 8 * length)
+        return {0, 0, n};
+    return {__builtin_ctzll(length), divide_up(n, length),
+            max_i64(divide_up(n, length), k * length)};
+}
+
+/* With the format's fields narrowed, the compiler finds the key in T's own width. */
 template <typename T>
-__global__ void select_best(const __grid_constant__ sort t, key_format format, int64_t k,
-                            candidates from, candidates to)
+__device__ T key_of(const key_format &format, T bits)
 {
-    int64_t n = t.x.shape[1], groups = (from.count + GROUP - 1) / GROUP;
-    int lane = static_cast<int>(threadIdx.x) % WARP;
+    key_format narrow = {sizeof(T),          sizeof(T) == 1 && format.is_bool,
+                         T(~T{0}),           T(format.sign),
+                         T(format.infinity), T(format.reversal)};
 
-    for (int64_t i = first_item() / WARP; i < t.x.shape[0] * groups; i += item_stride() / WARP) {
-        int64_t row = i / groups, start = i % groups * GROUP;
-        auto index_at = [&](int position) {
-            return from.indices ? from.indices[row * from.count + start + position]
-                                : start + position;
-        };
-        unsigned long long keys[PER_LANE]; /* the best is the largest */
-        unsigned remaining = 0;
+    return static_cast<T>(key_of_bits(&narrow, bits));
+}
 
-        /* With no branch between the loads, they are all in flight at once. */
-        int last = static_cast<int>(min(from.count - start, int64_t{GROUP})) - 1;
-        int64_t indices[PER_LANE];
+/* Writes each group's least key. `lanes` adjacent threads share a group. */
+template <typename T>
+__global__ void find_leaders(const __grid_constant__ sort t, key_format format, grouping groups,
+                             int lanes, T *leaders)
+{
+    int64_t n = t.x.shape[1], count = t.x.shape[0] * groups.count;
+    int lane = static_cast<int>(threadIdx.x) % lanes, lane_bits = __ffs(lanes) - 1;
+
+    for (int64_t i = first_item(); i / WARP * WARP < count * lanes; i += item_stride()) {
+        int64_t group = min(i >> lane_bits, count - 1), row = group / groups.count;
+        int64_t start = (group - row * groups.count) << groups.shift;
+        const T *x = static_cast<const T *>(t.x.data) + row * n + start;
+        int last = static_cast<int>(min(n - start, int64_t{1} << groups.shift)) - 1;
+        std::common_type_t<T, unsigned> least = T(~T{0});
+
+        for (int first = lane; first <= last; first += DEPTH * lanes) {
+            T bits[DEPTH];
 
 #pragma unroll
-        for (int j = 0; j < PER_LANE; j++)
-            indices[j] = index_at(min(j * WARP + lane, last));
+            for (int j = 0; j < DEPTH; j++)
+                bits[j] = x[min(first + j * lanes, last)];
 #pragma unroll
-        for (int j = 0; j < PER_LANE; j++) {
-            keys[j] = ~key_of_bits(
-                &format, static_cast<const T *>(t.x.data)[row * n + min(indices[j], n - 1)]);
-            remaining |= (j * WARP + lane <= last && indices[j] < n) << j;
+            for (int j = 0; j < DEPTH; j++)
+                least = min(least, decltype(least){key_of(format, bits[j])});
         }
-        for (int64_t rank = 0; rank < min(k, from.count - start); rank++) {
-            unsigned long long best = 0;
-            int position = GROUP;
-
-#pragma unroll
-            for (int j = PER_LANE - 1; j >= 0; j--)
-                if (remaining >> j & 1 && keys[j] >= best) {
-                    best = keys[j];
-                    position = j * WARP + lane;
-                }
-            warp_find_largest(&best, &position, WARP);
-            remaining &= ~((position % WARP == lane) << position / WARP);
-            if (lane == 0)
-                to.indices[row * to.count + i % groups * k + rank] =
-                    position < GROUP ? index_at(position) : n;
-        }
+        for (int distance = lanes / 2; distance > 0; distance /= 2)
+            least = min(least, __shfl_xor_sync(WHOLE_WARP, least, distance));
+        if (lane == 0)
+            leaders[group] = static_cast<T>(least);
     }
 }
 
-/* Lists, in order, every index of the groups that the result's indices lie in. */
-__global__ void list_groups(const __grid_constant__ sort t, int64_t *listed)
+/* Each warp visits its own stretch of the keys in order. All its lanes call `visit` together. */
+template <typename Load, typename Visit>
+__device__ void visit_keys(int count, Load load, Visit visit)
 {
-    int64_t k = t.values.shape[1];
+    int warps = static_cast<int>(blockDim.x) / WARP, own = static_cast<int>(threadIdx.x);
+    int stretch = (count + warps * WARP - 1) / (warps * WARP) * WARP;
+    int end = min(count, (own / WARP + 1) * stretch);
 
-    for (int64_t i = first_item(); i < t.x.shape[0] * k * GROUP; i += item_stride()) {
-        int64_t row = i / GROUP / k, earlier = 0;
-        const int64_t *best = static_cast<int64_t *>(t.indices.data) + row * k;
-        int64_t own = best[i / GROUP - row * k];
+    for (int first = own / WARP * stretch; first < end; first += DEPTH * WARP) {
+        decltype(load(0)) keys[DEPTH];
 
-        for (int64_t j = 0; j < k; j++)
-            earlier += best[j] < own;
-        listed[(row * k + earlier) * GROUP + i % GROUP] = own / GROUP * GROUP + i % GROUP;
+#pragma unroll
+        for (int j = 0; j < DEPTH; j++)
+            keys[j] = load(min(first + j * WARP + own % WARP, end - 1));
+#pragma unroll
+        for (int j = 0; j < DEPTH; j++)
+            if (first + j * WARP < end)
+                visit(first + j * WARP + own % WARP, keys[j], first + j * WARP + own % WARP < end);
     }
 }
 
-__global__ void gather_values(const __grid_constant__ sort t, int size)
+__device__ int sum_of_earlier_lanes(int value)
 {
-    int64_t k = t.values.shape[1];
+    int sum = value;
 
-    for (int64_t i = first_item(); i < t.x.shape[0] * k; i += item_stride())
-        bits_store(size, t.values.data, i,
-                   bits_load(size, t.x.data,
-                             i / k * t.x.shape[1] + static_cast<int64_t *>(t.indices.data)[i]));
+    for (int distance = 1; distance < WARP; distance *= 2) {
+        int earlier = __shfl_up_sync(WHOLE_WARP, sum, distance);
+
+        sum += static_cast<int>(threadIdx.x) % WARP >= distance ? earlier : 0;
+    }
+    return sum - value;
 }
 
-/* Rows are cut into runs of `span` elements. Each run lists its first `kept` in topk's order. */
-struct runs {
-    int64_t span, kept, per_row;
-    int64_t *indices; /* [rows, per_row, kept]; NULL while the runs are single elements */
+/* The k least keys are those whose bits under `mask` are below `prefix`, and `ties` that equal it.
+ */
+template <typename T>
+struct threshold {
+    T prefix, mask;
+    int ties;
 };
 
-__device__ int64_t run_length(const runs &r, int64_t run, int64_t n)
+template <typename T, typename Load>
+__device__ threshold<T> find_threshold(int count, int k, Load load)
 {
-    return run < r.per_row ? min(r.kept, n - run * r.span) : 0;
-}
+    __shared__ int bins[RADIX], digit, below, equal;
+    threshold<T> found = {0, 0, k};
 
-__device__ int64_t run_index(const runs &r, int64_t row, int64_t run, int64_t position)
-{
-    return r.indices ? r.indices[(row * r.per_row + run) * r.kept + position] : run;
-}
+    for (int shift = 8 * sizeof(T) - 8; shift >= 0; shift -= 8) {
+        for (unsigned i = threadIdx.x; i < RADIX; i += blockDim.x)
+            bins[i] = 0;
+        __syncthreads();
+        visit_keys(count, load, [&](int, T key, bool is_real) {
+            if (is_real && (key & found.mask) == found.prefix)
+                atomicAdd(&bins[key >> shift & (RADIX - 1)], 1);
+        });
+        __syncthreads();
+        if (threadIdx.x < WARP) {
+            int first = static_cast<int>(threadIdx.x) * (RADIX / WARP), sum = 0;
 
-/* An element's merged rank is its rank in its run plus the number before it in the other run. */
-__global__ void merge_runs(const __grid_constant__ sort t, key_format format, runs from, runs to)
-{
-    int64_t n = t.x.shape[1];
-
-    for (int64_t i = first_item(); i < t.x.shape[0] * from.per_row * from.kept;
-         i += item_stride()) {
-        int64_t position = i % from.kept, run = i / from.kept % from.per_row;
-        int64_t row = i / from.kept / from.per_row;
-
-        if (position >= run_length(from, run, n))
-            continue;
-
-        int64_t index = run_index(from, row, run, position);
-        uint64_t key = key_at(&format, t.x.data, row * n + index);
-        int64_t low = 0;
-
-        for (int64_t high = run_length(from, run ^ 1, n); low < high;) {
-            int64_t middle = (low + high) / 2, other = run_index(from, row, run ^ 1, middle);
-
-            if (key_precedes(key_at(&format, t.x.data, row * n + other), other, key, index))
-                low = middle + 1;
-            else
-                high = middle;
+            for (int i = first; i < first + RADIX / WARP; i++)
+                sum += bins[i];
+            sum = sum_of_earlier_lanes(sum);
+            for (int i = first; i < first + RADIX / WARP; sum += bins[i++])
+                if (sum < found.ties && found.ties <= sum + bins[i]) {
+                    digit = i;
+                    below = sum;
+                    equal = bins[i];
+                }
         }
-        if (position + low < to.kept)
-            to.indices[(row * to.per_row + run / 2) * to.kept + position + low] = index;
+        __syncthreads();
+        found = {T(found.prefix | T(digit) << shift), T(found.mask | T(RADIX - 1) << shift),
+                 found.ties - below};
+        if (equal == found.ties)
+            break;
+    }
+    return found;
+}
+
+/* Calls `keep(i, position)` for the k least keys, numbered in order of position. Ties go first. */
+template <typename T, typename Load, typename Keep>
+__device__ void select_least(int count, int k, Load load, Keep keep)
+{
+    __shared__ int2 of_warps[MOST_THREADS / WARP];
+    threshold<T> limit = find_threshold<T>(count, k, load);
+    unsigned warp = threadIdx.x / WARP, earlier_lanes = (1U << threadIdx.x % WARP) - 1;
+    int below = 0, equal = 0;
+    auto walk = [&](bool keeps) {
+        visit_keys(count, load, [&](int position, T key, bool is_real) {
+            bool is_below = is_real && (key & limit.mask) < limit.prefix;
+            bool is_equal = is_real && (key & limit.mask) == limit.prefix;
+            unsigned belows = __ballot_sync(WHOLE_WARP, is_below);
+            unsigned equals = __ballot_sync(WHOLE_WARP, is_equal);
+            int tie = equal + __popc(equals & earlier_lanes);
+
+            if (keeps && (is_below || (is_equal && tie < limit.ties)))
+                keep(below + __popc(belows & earlier_lanes) + min(tie, limit.ties), position);
+            below += __popc(belows);
+            equal += __popc(equals);
+        });
+    };
+
+    if (blockDim.x > WARP) {
+        walk(false);
+        if (earlier_lanes == 0)
+            of_warps[warp] = {below, equal};
+        __syncthreads();
+        below = equal = 0;
+        for (unsigned i = 0; i < warp; i++) {
+            below += of_warps[i].x;
+            equal += of_warps[i].y;
+        }
+    }
+    walk(true);
+    __syncthreads();
+}
+
+/* Writes the first k of `count` candidates, which are in order of index, to their ranks. */
+template <typename T, typename Index>
+__device__ void write_ranked(const sort &t, const key_format &format, int64_t row, int count,
+                             Index index_of)
+{
+    __shared__ T keys[MOST_RANKED_BY_TOPK];
+    const T *x = static_cast<const T *>(t.x.data) + row * t.x.shape[1];
+    int64_t k = t.values.shape[1];
+
+    for (int i = static_cast<int>(threadIdx.x); i < count; i += static_cast<int>(blockDim.x))
+        keys[i] = key_of(format, x[index_of(i)]);
+    __syncthreads();
+    for (int i = static_cast<int>(threadIdx.x); i < count; i += static_cast<int>(blockDim.x)) {
+        int rank = 0;
+
+        for (int j = 0; j < count; j++)
+            rank += keys[j] < keys[i] || (keys[j] == keys[i] && j < i);
+        if (rank < k) {
+            static_cast<T *>(t.values.data)[row * k + rank] = x[index_of(i)];
+            static_cast<int64_t *>(t.indices.data)[row * k + rank] = index_of(i);
+        }
+    }
+    __syncthreads();
+}
+
+template <typename T>
+__global__ void __launch_bounds__(MOST_THREADS)
+    select_in_rows(const __grid_constant__ sort t, key_format format, grouping groups,
+                   const T *leaders, int *chosen_groups)
+{
+    __shared__ int kept[MOST_RANKED_BY_TOPK];
+    int64_t n = t.x.shape[1], length = int64_t{1} << groups.shift;
+    int k = static_cast<int>(t.values.shape[1]);
+
+    for (int64_t row = blockIdx.x; row < t.x.shape[0]; row += gridDim.x) {
+        const T *x = static_cast<const T *>(t.x.data) + row * n;
+        int *chosen = chosen_groups + row * k, count = static_cast<int>(n);
+        auto index_at = [&](int position) -> int64_t {
+            return groups.count
+                       ? chosen[position >> groups.shift] * length + (position & (length - 1))
+                       : position;
+        };
+
+        if (n <= LONGEST_RANKED) {
+            write_ranked<T>(t, format, row, count, [](int i) { return i; });
+            continue;
+        }
+        if (groups.count) {
+            select_least<T>(
+                static_cast<int>(groups.count), k,
+                [&](int group) { return leaders[row * groups.count + group]; },
+                [&](int i, int group) { chosen[i] = group; });
+            count = static_cast<int>((k - 1) * length + min(length, n - chosen[k - 1] * length));
+        }
+        select_least<T>(
+            count, k, [&](int position) { return key_of(format, x[index_at(position)]); },
+            [&](int i, int position) {
+                if (k <= MOST_RANKED_BY_TOPK) {
+                    kept[i] = position;
+                } else {
+                    static_cast<T *>(t.values.data)[row * k + i] = x[index_at(position)];
+                    static_cast<int64_t *>(t.indices.data)[row * k + i] = index_at(position);
+                }
+            });
+        if (k <= MOST_RANKED_BY_TOPK)
+            write_ranked<T>(t, format, row, k, [&](int i) { return index_at(kept[i]); });
     }
 }
 
-cudaError_t select_in_groups(const launch *where, const sort *t, int64_t k, candidates from,
-                             candidates to)
+int64_t chosen_bytes(const sort *t)
 {
+    return dtype_aligned(tensor_count(&t->values) * int64_t{sizeof(int)});
+}
+
+template <typename T>
+cudaError_t select(const launch *where, const sort *t, char *workspace)
+{
+    int64_t rows = t->x.shape[0];
+    grouping groups = grouping_of(t->x.shape[1], t->values.shape[1]);
     key_format format = key_format_of(t->x.dtype, t->descending);
-    auto select = format.size == 1   ? select_best<uint8_t>
-                  : format.size == 2 ? select_best<uint16_t>
-                  : format.size == 4 ? select_best<uint32_t>
-                                     : select_best<uint64_t>;
+    T *leaders = groups.count ? reinterpret_cast<T *>(workspace + chosen_bytes(t)) : nullptr;
+    int lanes = static_cast<int>(min_i64(WARP, (int64_t{1} << groups.shift) / DEPTH));
+    /* While rows are few, each gets more threads than it can keep quite busy. */
+    int64_t per_thread = rows < where->multiprocessors ? DEPTH / 2 : 2 * DEPTH;
+    int threads = WARP;
 
-    return launch_over(where, t->x.shape[0] * divide_up(from.count, GROUP) * WARP, select, *t,
-                       format, k, from, to);
-}
+    while (threads < MOST_THREADS && threads * per_thread < groups.searched)
+        threads *= 2;
 
-/* Narrows candidates, which are not in halves[0], to the result's indices. */
-cudaError_t narrow(const launch *where, const sort *t, candidates from, int64_t *const halves[2])
-{
-    int64_t k = t->values.shape[1];
+    cudaError_t error = groups.count
+                            ? launch_each(where, rows * groups.count * lanes, find_leaders<T>, *t,
+                                          format, groups, lanes, leaders)
+                            : cudaSuccess;
 
-    for (int round = 0;; round++) {
-        int64_t whole = divide_up(from.count, GROUP) - 1;
-        candidates to = {whole * k + min_i64(k, from.count - whole * GROUP),
-                         whole ? halves[round % 2] : static_cast<int64_t *>(t->indices.data)};
-        cudaError_t error = select_in_groups(where, t, k, from, to);
-
-        if (error != cudaSuccess || !whole)
-            return error;
-        from = to;
-    }
-}
-
-bool is_long(int64_t n, int64_t k)
-{
-    return k > 1 && n >= 8 * k * GROUP;
-}
-
-/* The best k of a long row lie in the k groups whose own best are best, so only those are searched.
- */
-cudaError_t by_selection(const launch *where, const sort *t, int64_t *const halves[2])
-{
-    int64_t n = t->x.shape[1], k = t->values.shape[1];
-    candidates all = {n, nullptr}, leaders = {divide_up(n, GROUP), halves[1]};
-
-    if (!is_long(n, k))
-        return narrow(where, t, all, halves);
-
-    cudaError_t error = select_in_groups(where, t, 1, all, leaders);
-
-    if (error == cudaSuccess)
-        error = narrow(where, t, leaders, halves);
-    if (error == cudaSuccess)
-        error = launch_over(where, t->x.shape[0] * k * GROUP, list_groups, *t, halves[1]);
-    return error == cudaSuccess ? narrow(where, t, {k * GROUP, halves[1]}, halves) : error;
-}
-
-cudaError_t by_merging(const launch *where, const sort *t, int64_t *const halves[2])
-{
-    int64_t n = t->x.shape[1], k = t->values.shape[1];
-    runs from = {1, 1, n, nullptr};
-
-    for (int round = 0;; round++) {
-        runs to = {2 * from.span, min_i64(2 * from.span, k), divide_up(n, 2 * from.span),
-                   halves[round % 2]};
-
-        if (to.per_row == 1)
-            to.indices = static_cast<int64_t *>(t->indices.data);
-
-        cudaError_t error = launch_over(where, t->x.shape[0] * from.per_row * from.kept, merge_runs,
-                                        *t, key_format_of(t->x.dtype, t->descending), from, to);
-
-        if (error != cudaSuccess || to.per_row == 1)
-            return error;
-        from = to;
-    }
+    if (error != cudaSuccess)
+        return error;
+    return launch_shared(where, min_i64(rows, where->max_blocks), threads, 0, select_in_rows<T>, *t,
+                         format, groups, leaders, reinterpret_cast<int *>(workspace));
 }
 
 } // namespace
 
-int64_t kernel_topk_indices(int64_t n, int64_t k)
+bool kernel_takes_topk(const sort *t)
 {
-    if (k > MOST_SELECTED)
-        return 2 * (n + k);
-    return 2 * (is_long(n, k) ? max_i64(divide_up(n, GROUP), k * GROUP) : divide_up(n, GROUP) * k);
+    /* One block selects among elements about as fast as the whole device sorts this many times
+     * more. */
+    constexpr int64_t SORTED_PER_SEARCHED = 12, ALWAYS_SEARCHED = 1 << 16;
+    int64_t n = t->x.shape[1], k = t->values.shape[1], searched = grouping_of(n, k).searched;
+
+    return searched < INT32_MAX / 2 && (k <= MOST_RANKED_BY_TOPK || 2 * k < n) &&
+           (searched <= ALWAYS_SEARCHED || searched * SORTED_PER_SEARCHED < tensor_count(&t->x));
 }
 
-cudaError_t kernel_topk(const launch *where, const sort *t, int64_t *workspace)
+int64_t kernel_topk_bytes(const sort *t)
 {
-    int64_t rows = t->x.shape[0], k = t->values.shape[1];
-    int64_t *halves[] = {workspace, workspace + rows * kernel_topk_indices(t->x.shape[1], k) / 2};
-    cudaError_t error = (k <= MOST_SELECTED ? by_selection : by_merging)(where, t, halves);
+    int64_t groups = t->x.shape[0] * grouping_of(t->x.shape[1], t->values.shape[1]).count;
 
-    return error == cudaSuccess ? launch_over(where, rows * k, gather_values, *t,
-                                              static_cast<int>(dtype_size(t->x.dtype)))
-                                : error;
+    return groups ? chosen_bytes(t) + groups * dtype_size(t->x.dtype) : 0;
+}
+
+cudaError_t kernel_topk(const launch *where, const sort *t, void *workspace)
+{
+    int64_t size = dtype_size(t->x.dtype);
+
+    return (size == 1   ? select<uint8_t>
+            : size == 2 ? select<uint16_t>
+            : size == 4 ? select<uint32_t>
+                        : select<uint64_t>)(where, t, static_cast<char *>(workspace));
 }

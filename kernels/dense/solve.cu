@@ -1,167 +1,165 @@
-/*
- * Factors and solves small real systems in registers, and computes their condition. N adjacent
- * lanes share a system, and each lane holds one of its rows.
- */
-#include "kernels/common.cuh"
+/* Factors small matrices, solves with them and computes their condition, with a team for each. */
+#include "kernels/dense/system.cuh"
 
 namespace
 {
 
-/* If the factors grow more than this, the general solver redoes the work and decides on warning. */
-constexpr int MOST_GROWTH = 64;
-
-template <typename T, int N>
-struct rows {
-    T row[N];
-    T pivot;    /* u's diagonal element in this row */
-    int own;    /* the row's current index */
-    int origin; /* the row's index before pivoting */
-    int n;
-
-    template <typename V>
-    static __device__ V from(V value, int lane)
-    {
-        return __shfl_sync(WHOLE_WARP, value, lane, N);
-    }
-
-    static __device__ T sum(T value)
-    {
-#pragma unroll
-        for (int distance = N / 2; distance > 0; distance /= 2)
-            value += __shfl_xor_sync(WHOLE_WARP, value, distance);
-        return value;
-    }
-
-    __device__ void factor()
-    {
-#pragma unroll
-        for (int k = 0; k < N; k++) {
-            T size = own >= k && own < n ? fabs(row[k]) : -1;
-            int chosen = own;
-
-            if (k >= n)
-                break;
-            warp_find_largest(&size, &chosen, N);
-
-            int source = own == k ? chosen : own == chosen ? k : own;
-
-            origin = from(origin, source);
-#pragma unroll
-            for (int j = 0; j < N; j++)
-                row[j] = from(row[j], source);
-
-            T head = from(row[k], k);
-
-            pivot = own == k ? head : pivot;
-            row[k] = own > k ? row[k] / head : row[k];
-#pragma unroll
-            for (int j = k + 1; j < N; j++) {
-                T above = from(row[j], k);
-
-                row[j] -= own > k ? row[k] * above : 0;
-            }
-        }
-    }
-
-    /* Takes this lane's element of the permuted right-hand side, and returns the solution's. */
-    template <typename Divide>
-    __device__ T solve(T value, Divide by_pivot) const
-    {
-#pragma unroll
-        for (int k = 0; k < N - 1; k++) {
-            T known = from(value, k);
-
-            value -= own > k && k < n ? row[k] * known : 0;
-        }
-#pragma unroll
-        for (int k = N - 1; k >= 0; k--) {
-            T known = from(by_pivot(value), k);
-
-            value = own == k ? known : own < k && k < n ? value - row[k] * known : value;
-        }
-        return value;
-    }
-};
-
 template <typename T>
-__device__ T larger(T a, T b)
+__device__ void write_factors(const small_system<T> &f, const small_solve &s)
 {
-    return a > b || isnan(a) ? a : b;
-}
+    T *out = static_cast<T *>(s.out.data);
+    int n = f.n;
 
-template <typename T, int N>
-__global__ void solve_systems(const __grid_constant__ small_solve s, unsigned long long *least)
-{
-    const int64_t *a_stride = s.a.stride + s.a.rank - 2, *b_stride = s.b.stride + s.b.rank - 2;
-    int64_t items = s.batch.count * N, columns = s.x.shape[s.x.rank - 1];
-    int n = static_cast<int>(s.a.shape[s.a.rank - 1]);
+    for (int column = f.own.lane; column < n; column += f.own.lanes) {
+        T pivot = f.a(column, column);
 
-    for (int64_t i = first_item(); i < (items + WARP - 1) / WARP * WARP; i += item_stride()) {
-        int64_t system = min(i / N, s.batch.count - 1);
-        longlong2 at = offsets_at(s.batch, system);
-        const T *a = static_cast<const T *>(s.a.data) + at.x,
-                *b = static_cast<const T *>(s.b.data) + at.y;
-        int own = static_cast<int>(i % N);
-        rows<T, N> lu = {{}, 1, own, own, n};
-        T norm = 0, inverse_norm = 0;
-
-#pragma unroll
-        for (int j = 0; j < N; j++)
-            lu.row[j] = own < n && j < n ? a[own * a_stride[0] + j * a_stride[1]] : 0;
-#pragma unroll
-        for (int j = 0; j < N; j++)
-            norm = larger(lu.sum(fabs(lu.row[j])), norm);
-        lu.factor();
-
-        T reciprocal = 1 / lu.pivot;
-        bool valid = isfinite(norm * MOST_GROWTH) && isfinite(reciprocal);
-
-#pragma unroll
-        for (int j = 0; j < N; j++)
-            valid &= j < own || fabs(lu.row[j]) <= MOST_GROWTH * norm;
-        for (int64_t column = 0; column < columns; column++) {
-            T side = own < n ? b[lu.origin * b_stride[0] + column * b_stride[1]] : 0;
-            T x = lu.solve(side, [&](T value) { return value / lu.pivot; });
-
-            valid &= isfinite(side) && isfinite(x);
-            if (own < n && i < items)
-                static_cast<T *>(s.x.data)[(system * n + own) * columns + column] = x;
-        }
-        for (int column = 0; column < n && s.check; column++) {
-            T x = lu.solve(lu.origin == column, [&](T value) { return value * reciprocal; });
-
-            inverse_norm = larger(lu.sum(own < n ? fabs(x) : 0), inverse_norm);
-        }
-
-        /* Non-negative doubles sort as their bits do, so an integer minimum finds the least. */
-        double rcond = s.check ? 1 / (double{norm} * inverse_norm) : 1;
-        auto bits = static_cast<unsigned long long>(
-            __double_as_longlong(valid && rcond > 0 ? fmin(rcond, 1.0) : 0));
-
-        if ((own == 0 || !valid) && bits < *static_cast<volatile unsigned long long *>(least))
-            atomicMin(least, bits);
+        if (s.gives == SMALL_PIVOTS)
+            out[f.own.matrix * n + column] = column == 0 && f.is_odd ? -pivot : pivot;
+        for (int row = 0; row < n && s.gives != SMALL_PIVOTS; row++)
+            out[(f.own.matrix * n + row) * n + column] =
+                (s.gives == SMALL_LOWER ? row >= column : row <= column) ? f.a(row, column) : T(0);
     }
 }
 
+/* Each lane solves for a column of b or of the identity. Returns the inverse's norm, if checked. */
 template <typename T>
-cudaError_t launch_systems(const launch *where, const small_solve *s, unsigned long long *least)
+__device__ real_of<T> solve_columns(small_system<T> &f, const small_solve &s, int64_t offset)
 {
-    int64_t n = tensor_rows(&s->a);
+    bool has_b = s.b.data, writes = s.gives == SMALL_SOLUTION;
+    int n = f.n, given = has_b ? static_cast<int>(s.b.shape[s.b.rank - 1]) : 0;
+    int written = !writes ? 0 : has_b ? given : n;
+    int columns = s.check ? given + n : written;
+    bool is_triangle = s.part == PART_LOWER || s.part == PART_UPPER;
+    bool is_upper = (s.part == PART_UPPER) != s.transposed;
+    real_of<T> inverse_norm = 0;
 
-    if (n <= 4)
-        return launch_each(where, s->batch.count * 4, solve_systems<T, 4>, *s, least);
-    if (n <= 8)
-        return launch_each(where, s->batch.count * 8, solve_systems<T, 8>, *s, least);
-    return launch_each(where, s->batch.count * LARGEST_SMALL_SOLVE,
-                       solve_systems<T, LARGEST_SMALL_SOLVE>, *s, least);
+    for (int column = f.own.lane; column < columns; column += f.own.lanes) {
+        const int64_t *stride = s.b.stride + max(s.b.rank - 2, 0);
+        const T *b = static_cast<const T *>(s.b.data) + offset;
+
+#pragma unroll 4
+        for (int row = 0; row < n; row++)
+            f.x(row) = column < given ? b[f.origins[row] * stride[0] + column * stride[1]]
+                                      : T(f.origins[row] == column - given);
+
+        real_of<T> norm = f.substitute(!is_triangle || !is_upper, !is_triangle || is_upper);
+
+        f.is_valid &= isfinite(norm);
+        inverse_norm = column < given ? inverse_norm : larger(norm, inverse_norm);
+        for (int row = 0; row < n && column < written; row++)
+            static_cast<T *>(s.out.data)[(f.own.matrix * n + row) * written + column] = f.x(row);
+    }
+    return f.own.reduce(inverse_norm, larger<real_of<T>>);
+}
+
+template <typename T>
+__global__ void solve_systems(team_layout layout, const __grid_constant__ small_solve s,
+                              unsigned long long *least)
+{
+    team<T> own(layout);
+
+    if (!own.has_work)
+        return;
+
+    const int64_t *stride = s.a.stride + s.a.rank - 2;
+    longlong2 at = offsets_at(s.batch, own.matrix);
+    small_system<T> f(own, static_cast<int>(s.a.shape[s.a.rank - 1]), s.part);
+
+    own.load(f.a, static_cast<const T *>(s.a.data) + at.x, f.n, f.n, stride[s.transposed],
+             stride[!s.transposed]);
+    if (s.part != PART_ALL)
+        f.complete((s.part == PART_UPPER) != s.transposed);
+
+    real_of<T> norm = f.norm();
+
+    if (s.part == PART_ALL)
+        f.factor_lu();
+    else if (s.part == PART_HERMITIAN)
+        f.factor_cholesky();
+    f.check_factors(norm);
+    if (s.gives != SMALL_SOLUTION)
+        write_factors(f, s);
+
+    double inverse_norm = solve_columns(f, s, at.y);
+    double rcond = s.check ? 1 / (norm * inverse_norm) : 1;
+    /* Non-negative doubles sort as their bits do, so an integer minimum finds the least. */
+    auto bits = static_cast<unsigned long long>(
+        __double_as_longlong(f.is_valid && rcond > 0 ? fmin(rcond, 1.0) : 0));
+
+    if ((own.lane == 0 || !f.is_valid) && bits < *static_cast<volatile unsigned long long *>(least))
+        atomicMin(least, bits);
+}
+
+template <typename T>
+team_layout layout_of(const launch *where, const small_solve *s)
+{
+    return plan_systems<T>(where, s->batch.count, tensor_rows(&s->a),
+                           s->check || s->gives == SMALL_SOLUTION);
+}
+
+/* Factors by LU if there is a `perm`, and else by Cholesky's method. */
+template <typename T>
+__global__ void factor_in_place(team_layout layout, T *matrices, int n, int64_t *perm,
+                                int32_t *info)
+{
+    team<T> own(layout);
+
+    if (!own.has_work)
+        return;
+
+    small_system<T> f(own, n, perm ? PART_ALL : PART_HERMITIAN);
+    T *a = matrices + own.matrix * n * n;
+    bool failed = false;
+
+    own.load(f.a, a, n, n, 1, n);
+    if (perm)
+        f.factor_lu();
+    else
+        f.factor_cholesky();
+    for (int row = own.lane; row < n; row += own.lanes) {
+        for (int column = 0; column < (perm ? n : row + 1); column++)
+            a[column * n + row] = f.a(row, column);
+        if (perm)
+            perm[own.matrix * n + row] = f.origins[row];
+        failed |= !(real_part(f.a(row, row)) > 0);
+    }
+    if (info)
+        info[own.matrix] = own.any(failed);
 }
 
 } // namespace
 
+bool kernel_takes_small_solve(const launch *where, const small_solve *s)
+{
+    return dispatch_number(s->a.dtype,
+                           [&](auto tag) { return layout_of<decltype(tag)>(where, s).lanes > 0; });
+}
+
 cudaError_t kernel_small_solve(const launch *where, const small_solve *s, void *rcond)
 {
-    auto *least = static_cast<unsigned long long *>(rcond);
+    return dispatch_number(s->a.dtype, [&](auto tag) {
+        using T = decltype(tag);
 
-    return s->a.dtype == DTYPE_FLOAT32 ? launch_systems<float>(where, s, least)
-                                       : launch_systems<double>(where, s, least);
+        return launch_teams<T>(where, layout_of<T>(where, s), solve_systems<T>, *s,
+                               static_cast<unsigned long long *>(rcond));
+    });
+}
+
+bool kernel_takes_small_factor(const launch *where, const tensor *a)
+{
+    return a->shape[1] == a->shape[2] && a->shape[1] <= LARGEST_SMALL_SOLVE &&
+           dispatch_number(a->dtype, [&](auto tag) {
+               return plan_systems<decltype(tag)>(where, a->shape[0], a->shape[1], false).lanes > 0;
+           });
+}
+
+cudaError_t kernel_small_factor(const launch *where, const tensor *a, int64_t *perm, int32_t *info)
+{
+    return dispatch_number(a->dtype, [&](auto tag) {
+        using T = decltype(tag);
+
+        return launch_teams<T>(where, plan_systems<T>(where, a->shape[0], a->shape[1], false),
+                               factor_in_place<T>, static_cast<T *>(a->data),
+                               static_cast<int>(a->shape[1]), perm, info);
+    });
 }

@@ -1,5 +1,5 @@
 /* det and slogdet, from the factorisation that solve and inv share. */
-#include "ops/dense/condition.h"
+#include "ops/dense/small.h"
 
 enum { A };
 enum { ASSUME, CHECK };
@@ -13,43 +13,48 @@ static enum status plan_det(struct call *call)
     return plan_batched(&call->out[0], call->dtype, &call->in[A], 0, 0, 0);
 }
 
-/* Finds the numbers [batch, 1 or 2, n] whose product is the determinant. */
-static enum status find_terms(struct ctx *ctx, const struct call *call, struct tensor *terms,
-                              struct condition *worst)
+/* Finds the pivots [batch, n], with the signs of the row swaps. */
+static enum status find_pivots(struct ctx *ctx, const struct call *call, struct tensor *pivots)
 {
     enum structure structure = call->param[ASSUME].integer;
+    struct small_solve small = {SMALL_PIVOTS, structure_parts[structure], *pivots,
+                                .check = call->param[CHECK].integer};
+    struct generator signs = {GENERATE_SWAP_SIGNS, *pivots, .count = tensor_count(pivots)};
+    struct condition worst;
     struct factor factor;
+    bool done;
 
-    TRY(factor_input(ctx, &factor, call, structure));
-    if (call->param[CHECK].integer)
-        TRY(factor_condition(ctx, &factor, call, false, worst));
-
-    struct tensor pivots = tensor_diagonal(&factor.factors);
-
-    if (structure == STRUCTURE_GENERAL) {
-        struct generator signs = {GENERATE_SWAP_SIGNS, .in = factor.perm,
-                                  .count = tensor_count(&pivots)};
-
-        TRY(ctx_tensor(ctx, &signs.out, call->dtype, 2, pivots.shape));
-        TRY(ctx->backend->math.generate(ctx, &signs));
-        TRY(array_map(ctx, MAP_MULTIPLY, &signs.out, &signs.out, &pivots));
-        pivots = signs.out;
+    TRY(small_try(ctx, call, &small, &done));
+    if (done)
+        return STATUS_OK;
+    TRY(factor_input(ctx, &factor, call, A, structure));
+    if (small.check) {
+        TRY(factor_condition(ctx, &factor, call, false, &worst));
+        condition_report(call, worst);
     }
-    *terms = tensor_with_axis(&pivots, 1);
-    terms->shape[1] += structure == STRUCTURE_POSITIVE_DEFINITE;
-    return STATUS_OK;
+
+    struct tensor diagonal = tensor_diagonal(&factor.factors);
+
+    if (structure != STRUCTURE_GENERAL)
+        return ctx_copy(ctx, pivots, &diagonal, false);
+    signs.in = factor.perm;
+    TRY(ctx->backend->math.generate(ctx, &signs));
+    return array_map(ctx, MAP_MULTIPLY, pivots, pivots, &diagonal);
 }
 
 static enum status run_det(struct ctx *ctx, struct call *call)
 {
-    struct tensor terms = {call->dtype, 3, .shape = {tensor_batch(&call->in[A]), 1, 0}};
     const enum reduce_kind kinds[] = {call->op->variant, REDUCE_LOG_ABS_PRODUCT};
-    struct condition worst = {.rcond = 1};
+    struct tensor terms;
 
-    if (tensor_count(&call->in[A]) > 0)
-        TRY(find_terms(ctx, call, &terms, &worst));
-    if (call->param[CHECK].integer)
-        condition_report(call, worst);
+    TRY(ctx_tensor(ctx, &terms, call->dtype, 2,
+                   (int64_t[]){tensor_batch(&call->in[A]), tensor_rows(&call->in[A])}));
+    if (tensor_count(&terms) > 0)
+        TRY(find_pivots(ctx, call, &terms));
+    else if (call->param[CHECK].integer)
+        condition_report(call, (struct condition){.rcond = 1});
+    terms = tensor_with_axis(&terms, 1);
+    terms.shape[1] += call->param[ASSUME].integer == STRUCTURE_POSITIVE_DEFINITE; /* l and lᴴ */
     for (int i = 0; i <= (call->op->variant == REDUCE_SIGN); i++) {
         struct tensor out = stack_of_output(&call->out[i], 0);
 

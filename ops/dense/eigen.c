@@ -78,19 +78,16 @@ static enum status write_vectors(struct ctx *ctx, const struct call *call,
 static enum status factor_b(struct ctx *ctx, const struct call *call, const struct tensor *a,
                             struct tensor *factors)
 {
-    const struct tensor *b = &call->in[B];
+    struct factor factor;
 
-    TRY(require_finite(ctx, b, PART_HERMITIAN, "b"));
-    TRY(ctx_matrices(ctx, factors, b->dtype, tensor_batch(b), tensor_rows(b), tensor_rows(b)));
-    TRY(factor_cholesky(ctx, factors, call, B));
-    TRY(keep_hermitian(ctx, factors));
-    if (tensor_batch(b) == tensor_batch(a))
-        return STATUS_OK;
+    call->operand[B].origin = loop_origin(&call->operand[B]);
+    TRY(factor_input(ctx, &factor, call, B, STRUCTURE_POSITIVE_DEFINITE));
 
-    struct tensor repeated = stack_spread(factors, b);
+    struct tensor repeated = stack_spread(&factor.factors, &call->in[B]);
 
     tensor_broadcast(&repeated, a->rank, a->shape);
-    return stack_clone(ctx, factors, &repeated);
+    TRY(stack_clone(ctx, factors, &repeated));
+    return keep_hermitian(ctx, factors);
 }
 
 /* Replaces a stack of the lower triangles of `a` with those of l⁻¹·a·l⁻ᴴ. */

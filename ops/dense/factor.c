@@ -12,8 +12,9 @@ const char *const structure_names[STRUCTURE_COUNT + 1] = {"general", "positive_d
 const enum part structure_parts[STRUCTURE_COUNT] = {PART_ALL, PART_HERMITIAN, PART_LOWER,
                                                     PART_UPPER};
 
-enum status factor_cholesky(struct ctx *ctx, const struct tensor *factors, const struct call *call,
-                            int input)
+/* Fails unless every matrix is positive definite. */
+static enum status factor_cholesky(struct ctx *ctx, const struct tensor *factors,
+                                   const struct call *call, int input)
 {
     const char *name = call->op->inputs[input].name;
     struct tensor info, pivots = tensor_diagonal(factors);
@@ -63,20 +64,21 @@ enum status factor_lu(struct ctx *ctx, const struct tensor *factors, const struc
                    batch_text(a, index / factors->stride[0]).text, dtype_names[a->dtype]);
 }
 
-static enum status compute(struct ctx *ctx, const struct factor *factor, const struct call *call)
+static enum status compute(struct ctx *ctx, const struct factor *factor, const struct call *call,
+                           int input)
 {
-    const struct tensor *a = &call->in[0];
+    const struct tensor *a = &call->in[input];
     struct tensor pivots = tensor_diagonal(&factor->factors);
     double began = clock_now();
     bool extreme = false;
 
-    TRY(conversion_apply(ctx, call, 0));
-    TRY(require_finite(ctx, a, structure_parts[factor->structure], "a"));
+    TRY(conversion_apply(ctx, call, input));
+    TRY(require_finite(ctx, a, structure_parts[factor->structure], call->op->inputs[input].name));
     if (factor->structure == STRUCTURE_GENERAL) {
         TRY(factor_lu(ctx, &factor->factors, &factor->perm, a, &extreme));
     } else if (factor->structure == STRUCTURE_POSITIVE_DEFINITE) {
         /* Its pivots are square roots, so they are never extreme. */
-        TRY(factor_cholesky(ctx, &factor->factors, call, 0));
+        TRY(factor_cholesky(ctx, &factor->factors, call, input));
     } else {
         TRY(stack_copy_in(ctx, &factor->factors, a));
         TRY(array_any(ctx, &pivots, IS_EXTREME, &extreme));
@@ -88,26 +90,21 @@ static enum status compute(struct ctx *ctx, const struct factor *factor, const s
     return STATUS_OK;
 }
 
-enum status factor_input(struct ctx *ctx, struct factor *factor, const struct call *call,
+enum status factor_input(struct ctx *ctx, struct factor *factor, const struct call *call, int input,
                          enum structure structure)
 {
-    const struct tensor *a = &call->in[0];
-    int64_t batch = tensor_batch(a), n = tensor_rows(a);
-    int64_t perm_offset = dtype_aligned(tensor_count(a) * dtype_size(call->dtype));
-    int64_t perm_bytes = structure == STRUCTURE_GENERAL ? batch * n * dtype_size(DTYPE_INT64) : 0;
+    const struct operand *operand = &call->operand[input];
+    int64_t batch = tensor_batch(&call->in[input]), n = tensor_rows(&call->in[input]);
+    struct tensor parts[] = {stack_layout(call->dtype, batch, n, n),
+                             {DTYPE_INT64, 2, {batch, n}, .stride = {n, 1}}};
     struct derived *derived;
 
-    TRY(ctx_derived(ctx, call->operand[0].origin, (int)(structure * DTYPE_COUNT + call->dtype),
-                    perm_offset + perm_bytes, &derived));
-    *factor = (struct factor){
-        .structure = structure,
-        .factors = {call->dtype, 3, {batch, n, n}, {n * n, 1, n}, .data = derived->data},
-        .perm = {DTYPE_INT64, 2, {batch, n}, {n, 1}, .data = (char *)derived->data + perm_offset},
-        .derived = derived,
-    };
-    if (call->operand[0].origin && call->operand[0].is_stored)
+    TRY(ctx_derived(ctx, operand->origin, derived_key(DERIVED_FACTORS + structure, call->dtype),
+                    parts, structure == STRUCTURE_GENERAL ? 2 : 1, &derived));
+    *factor = (struct factor){structure, parts[0], parts[1], derived};
+    if (operand->origin && operand->is_stored)
         *(derived->filled ? &call->notes->reused_factors : &call->notes->factored) = true;
-    return derived->filled ? STATUS_OK : compute(ctx, factor, call);
+    return derived->filled ? STATUS_OK : compute(ctx, factor, call, input);
 }
 
 enum status factor_find_zero_pivot(struct ctx *ctx, const struct factor *factor, int64_t *index)
@@ -130,7 +127,7 @@ enum status factor_nonsingular(struct ctx *ctx, struct factor *factor, const str
     const struct tensor *a = &call->in[0];
     int64_t index;
 
-    TRY(factor_input(ctx, factor, call, structure));
+    TRY(factor_input(ctx, factor, call, 0, structure));
     /* Only a solve needs this check: naming the wrong triangle leaves the determinant the same. */
     if (structure >= STRUCTURE_LOWER && isnan(factor->derived->facts[FACT_TRIANGLE])) {
         TRY(conversion_apply(ctx, call, 0));

@@ -28,16 +28,16 @@ struct factor {
 };
 
 /*
- * Factors a call's first input, `a`, which is not empty, unless its factors are cached. Only then
- * is a lazy input converted. A zero pivot stays on the diagonal.
+ * Factors an input, which is not empty, unless its factors are cached. Only then is a lazy input
+ * converted. A zero pivot stays on the diagonal. Any input but the first is positive definite.
  */
-enum status factor_input(struct ctx *ctx, struct factor *factor, const struct call *call,
+enum status factor_input(struct ctx *ctx, struct factor *factor, const struct call *call, int input,
                          enum structure structure);
 
 /* Sets `index` to the first pivot that is exactly zero, counted through the batch, or to -1. */
 enum status factor_find_zero_pivot(struct ctx *ctx, const struct factor *factor, int64_t *index);
 
-/* As factor_input, but fails unless every matrix can be solved with. */
+/* Factors the first input, and fails unless every matrix can be solved with. */
 enum status factor_nonsingular(struct ctx *ctx, struct factor *factor, const struct call *call,
                                enum structure structure);
 
@@ -47,13 +47,6 @@ enum status factor_nonsingular(struct ctx *ctx, struct factor *factor, const str
  */
 enum status factor_lu(struct ctx *ctx, const struct tensor *factors, const struct tensor *perm,
                       const struct tensor *a, bool *extreme);
-
-/*
- * Computes the Cholesky factors of an input, whose lower triangle is finite, in the lower triangle
- * of a column-major stack. It fails unless every matrix is positive definite.
- */
-enum status factor_cholesky(struct ctx *ctx, const struct tensor *factors, const struct call *call,
-                            int input);
 
 /* Indices into the `facts` of the factors. */
 enum {

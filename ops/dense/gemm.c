@@ -1,4 +1,5 @@
 /* gemm computes alpha·op(a)·op(b) + beta·c, with numpy.matmul's rules for vectors and batches. */
+#include "ops/conversion.h"
 #include "ops/matrices.h"
 #include "ops/product.h"
 #include "ops/promotion.h"
@@ -219,8 +220,9 @@ static enum status run_sparse(struct ctx *ctx, struct call *call)
     struct tensor out = as_matrices(call, &call->out[0]), sum = out, scalar;
     struct tensor dense = operand(call, other), x = dense;
 
-    TRY(array_sparse_parts(ctx, &spmm.a, &call->in[side], dtype,
-                           call->param[CONJUGATE_A + side].integer));
+    TRY(conversion_sparse_parts(ctx, call, side, &spmm.a));
+    if (call->param[CONJUGATE_A + side].integer && dtype_is_complex(dtype))
+        TRY(ctx_clone(ctx, &spmm.a.values, dtype, ORDER_C, true));
     TRY(unfold(ctx, &spmm.x, &x, x.rank - 2 + side, dtype));
     TRY(unfold(ctx, &spmm.y, &sum, sum.rank - 2 + side, dtype));
     TRY(ctx_copy(ctx, &x, &dense, call->param[CONJUGATE_A + other].integer));

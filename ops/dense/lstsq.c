@@ -3,6 +3,7 @@
  * it uses QR, which their scales do not disturb, and else the SVD with NumPy's cut-off. Like NumPy
  * it works in double precision, or a long float32 fit could not tell rank from rounding.
  */
+#include "core/util.h"
 #include "ops/dense/orthogonal.h"
 #include "ops/product.h"
 
@@ -16,12 +17,26 @@ enum { RESULT, RANK, RESIDUAL };
 enum { MOST_REFINED = 16 };
 
 struct fit {
+    const struct call *call;
+    double tolerance;
     struct tensor a, b, x;  /* a is the input, with one batch axis */
     struct tensor b_scales; /* the factors by which the columns of b, and so of x, are scaled */
     struct tensor ranks;    /* int64 [batch, 1] */
-    struct tensor full;     /* [batch, 1]: nonzero where QR solved */
-    bool some_full, some_deficient;
 };
+
+/* The parts of a QR, of which FULL [batch, 1] is nonzero where it has full rank; and of an SVD. */
+enum { Q, R, COLUMN_SCALES, FULL, PARTS };
+enum { U, S, VH, MATRIX_SCALES };
+enum { SOME_FULL, SOME_DEFICIENT, NEEDS_REFINING, FLAGS };
+
+/* What a fit needs to know of a alone, and so what a loop keeps. */
+struct factors {
+    struct tensor parts[PARTS];
+    bool flags[FLAGS];
+    struct tensor spare; /* if it has data, it is scratch of a's shape */
+};
+
+typedef enum status factoring(struct ctx *ctx, const struct fit *fit, struct factors *factors);
 
 static enum status plan_lstsq(struct call *call)
 {
@@ -64,14 +79,14 @@ static enum status subtract_exactly(struct ctx *ctx, const struct tensor *out,
  * condition number times epsilon, so the result hardly depends on how the factorisation rounded. It
  * works on the scaled problem, where nothing underflows.
  */
-static enum status refine(struct ctx *ctx, const struct fit *fit, const struct qr *qr,
-                          const struct tensor *r)
+static enum status refine(struct ctx *ctx, const struct fit *fit, struct factors *qr)
 {
-    const struct tensor *a = &qr->reflected; /* the reflectors are no longer needed */
-    struct tensor step, residual;
+    struct tensor *a = &qr->spare, *r = &qr->parts[R], step, residual;
 
+    if (!a->data)
+        TRY(ctx_matrices(ctx, a, r->dtype, r->shape[0], fit->a.shape[1], r->shape[1]));
     TRY(stack_clone(ctx, &residual, &fit->b));
-    TRY(array_map(ctx, MAP_MULTIPLY, a, &fit->a, &qr->scales));
+    TRY(array_map(ctx, MAP_MULTIPLY, a, &fit->a, &qr->parts[COLUMN_SCALES]));
     TRY(subtract_exactly(ctx, &residual, a, false, &fit->x));
     TRY(ctx_matrices(ctx, &step, r->dtype, r->shape[0], r->shape[1], residual.shape[2]));
     TRY(ctx_zero(ctx, &step));
@@ -81,11 +96,10 @@ static enum status refine(struct ctx *ctx, const struct fit *fit, const struct q
     return array_map(ctx, MAP_SUBTRACT, &fit->x, &fit->x, &step);
 }
 
-static enum status fit_by_qr(struct ctx *ctx, struct fit *fit, double tolerance)
+static enum status factor_by_qr(struct ctx *ctx, const struct fit *fit, struct factors *factors)
 {
     int64_t n = fit->a.shape[2];
-    struct tensor r, well_conditioned;
-    bool needs_refining;
+    struct tensor r, full, well_conditioned;
     struct svd svd;
     struct qr qr;
 
@@ -93,66 +107,127 @@ static enum status fit_by_qr(struct ctx *ctx, struct fit *fit, double tolerance)
     TRY(ctx_matrices(ctx, &r, fit->a.dtype, fit->a.shape[0], n, n));
     TRY(stack_triangle(ctx, &r, &qr.reflected, true));
     TRY(svd_compute(ctx, &svd, &r, SVD_NO_VECTORS));
-    TRY(find_full_rank(ctx, &svd, tolerance, &fit->full));
-    TRY(array_any(ctx, &fit->full, IS_NONZERO, &fit->some_full));
-    TRY(array_any(ctx, &fit->full, IS_ZERO, &fit->some_deficient));
-    if (!fit->some_full || tensor_count(&fit->x) == 0)
-        return STATUS_OK;
-
-    TRY(product(ctx, &fit->x, &qr.q, true, &fit->b));
-    TRY(ctx->backend->math.trsm(ctx, &r, (struct triangle){.upper = true}, &fit->x));
+    TRY(find_full_rank(ctx, &svd, fit->tolerance, &full));
     TRY(find_full_rank(ctx, &svd, pow(dtype_epsilon(r.dtype), 0.25), &well_conditioned));
-    TRY(array_any(ctx, &well_conditioned, IS_ZERO, &needs_refining));
-    if (needs_refining && fit->b.shape[2] <= MOST_REFINED)
-        TRY(refine(ctx, fit, &qr, &r));
+    *factors = (struct factors){{qr.q, r, qr.scales, full}, .spare = qr.reflected};
+    TRY(array_any(ctx, &full, IS_NONZERO, &factors->flags[SOME_FULL]));
+    TRY(array_any(ctx, &full, IS_ZERO, &factors->flags[SOME_DEFICIENT]));
+    return array_any(ctx, &well_conditioned, IS_ZERO, &factors->flags[NEEDS_REFINING]);
+}
 
-    struct tensor by_row = tensor_transposed(&qr.scales);
+static enum status factor_by_svd(struct ctx *ctx, const struct fit *fit, struct factors *factors)
+{
+    struct svd svd;
+
+    TRY(svd_compute(ctx, &svd, &fit->a, SVD_THIN));
+    *factors = (struct factors){.parts = {svd.u, svd.s, svd.vh, svd.scales}};
+    return STATUS_OK;
+}
+
+/* Factors a, unless a loop has kept its factors. The parts arrive as the layouts to keep them in.
+ */
+static enum status factor_once(struct ctx *ctx, const struct fit *fit, enum derivation kind,
+                               factoring *factor, struct factors *factors)
+{
+    void *origin = loop_origin(&fit->call->operand[A]);
+    int key = derived_key(kind, fit->call->out[RESULT].dtype);
+    double began = clock_now();
+    struct derived *kept;
+    struct factors fresh;
+
+    if (!origin)
+        return factor(ctx, fit, factors);
+    TRY(ctx_derived(ctx, origin, key, factors->parts, PARTS, &kept));
+    if (!kept->filled) {
+        TRY(factor(ctx, fit, &fresh));
+        for (int i = 0; i < PARTS; i++)
+            TRY(ctx_copy(ctx, &factors->parts[i], &fresh.parts[i], false));
+        for (int i = 0; i < FLAGS; i++)
+            kept->facts[i] = fresh.flags[i];
+        kept->cost = clock_now() - began;
+        kept->filled = true;
+    }
+    for (int i = 0; i < FLAGS; i++)
+        factors->flags[i] = kept->facts[i] != 0;
+    return STATUS_OK;
+}
+
+static struct tensor numbers_layout(int64_t batch, int64_t count)
+{
+    return (struct tensor){DTYPE_FLOAT64, 2, {batch, count}, .stride = {count, 1}};
+}
+
+static enum status fit_by_qr(struct ctx *ctx, struct fit *fit, struct factors *qr)
+{
+    int64_t batch = fit->a.shape[0], m = fit->a.shape[1], n = fit->a.shape[2];
+    struct cleanup before = ctx->scratch;
+
+    *qr = (struct factors){
+        .parts = {stack_layout(fit->a.dtype, batch, m, n), stack_layout(fit->a.dtype, batch, n, n),
+                  stack_layout(DTYPE_FLOAT64, batch, 1, n), numbers_layout(batch, 1)}};
+    TRY(factor_once(ctx, fit, DERIVED_QR, factor_by_qr, qr));
+    if (!qr->flags[SOME_FULL] && qr->spare.data)
+        return ctx_rewind(ctx, before);
+    if (!qr->flags[SOME_FULL] || tensor_count(&fit->x) == 0)
+        return STATUS_OK;
+    TRY(product(ctx, &fit->x, &qr->parts[Q], true, &fit->b));
+    TRY(ctx->backend->math.trsm(ctx, &qr->parts[R], (struct triangle){.upper = true}, &fit->x));
+    if (qr->flags[NEEDS_REFINING] && fit->b.shape[2] <= MOST_REFINED)
+        TRY(refine(ctx, fit, qr));
+
+    struct tensor by_row = tensor_transposed(&qr->parts[COLUMN_SCALES]);
 
     return array_map(ctx, MAP_MULTIPLY, &fit->x, &fit->x, &by_row);
 }
 
 /* Computes x = v·s⁻¹·uᴴ·b. */
-static enum status fit_by_svd(struct ctx *ctx, struct fit *fit, double tolerance)
+static enum status fit_by_svd(struct ctx *ctx, struct fit *fit)
 {
-    struct tensor reciprocals, weights;
-    struct svd svd;
+    int64_t batch = fit->a.shape[0], m = fit->a.shape[1], n = fit->a.shape[2], k = min_i64(m, n);
+    struct factors factors = {
+        .parts = {stack_layout(fit->a.dtype, batch, m, k), numbers_layout(batch, k),
+                  stack_layout(fit->a.dtype, batch, k, n), numbers_layout(batch, 1)}};
+    struct tensor *parts = factors.parts, reciprocals, weights;
 
-    TRY(svd_compute(ctx, &svd, &fit->a, SVD_THIN));
-    TRY(svd_invert(ctx, &svd, tolerance, &reciprocals, &fit->ranks));
+    if (m < n) { /* these are the layouts that svd_compute gives */
+        tensor_pack(&parts[U], ORDER_C);
+        tensor_pack(&parts[VH], ORDER_C);
+    }
+    TRY(factor_once(ctx, fit, DERIVED_SVD, factor_by_svd, &factors));
+
+    struct svd svd = {parts[U], parts[S], parts[VH], parts[MATRIX_SCALES]};
+
+    TRY(svd_invert(ctx, &svd, fit->tolerance, &reciprocals, &fit->ranks));
     if (tensor_count(&fit->x) == 0)
         return STATUS_OK;
-    TRY(ctx_matrices(ctx, &weights, fit->x.dtype, svd.s.shape[0], svd.s.shape[1], fit->x.shape[2]));
+    TRY(ctx_matrices(ctx, &weights, fit->x.dtype, batch, k, fit->x.shape[2]));
     TRY(product(ctx, &weights, &svd.u, true, &fit->b));
     reciprocals = tensor_with_axis(&reciprocals, 2);
     TRY(array_map(ctx, MAP_MULTIPLY, &weights, &weights, &reciprocals));
     return product(ctx, &fit->x, &svd.vh, true, &weights);
 }
 
-static enum status fit_all(struct ctx *ctx, const struct call *call, struct fit *fit)
+static enum status fit_all(struct ctx *ctx, struct fit *fit)
 {
     struct tensor columns, by_qr = fit->x;
-    struct cleanup before = ctx->scratch;
-    double tolerance = svd_tolerance(&call->param[RTOL], &fit->a, call->out[RESULT].dtype);
+    struct factors qr = {0};
 
-    if (!call->param[RTOL].given && fit->a.shape[1] >= fit->a.shape[2])
-        TRY(fit_by_qr(ctx, fit, tolerance));
-    if (!fit->some_full)
-        TRY(ctx_rewind(ctx, before));
+    if (!fit->call->param[RTOL].given && fit->a.shape[1] >= fit->a.shape[2])
+        TRY(fit_by_qr(ctx, fit, &qr));
+    if (!qr.flags[SOME_FULL])
+        return fit_by_svd(ctx, fit);
     TRY(array_constant(ctx, &columns, DTYPE_INT64, (struct scalar){(double)fit->a.shape[2], 0}));
-    if (fit->some_full && !fit->some_deficient) {
+    if (!qr.flags[SOME_DEFICIENT]) {
         fit->ranks = columns;
-        tensor_broadcast(&fit->ranks, 2, fit->full.shape);
+        tensor_broadcast(&fit->ranks, 2, qr.parts[FULL].shape);
         return STATUS_OK;
     }
-    if (fit->some_full)
-        TRY(stack_clone(ctx, &by_qr, &fit->x));
-    TRY(fit_by_svd(ctx, fit, tolerance));
-    if (!fit->some_full)
-        return STATUS_OK;
+    TRY(stack_clone(ctx, &by_qr, &fit->x));
+    TRY(fit_by_svd(ctx, fit));
 
-    struct tensor full = tensor_with_axis(&fit->full, 2);
+    struct tensor full = tensor_with_axis(&qr.parts[FULL], 2);
 
-    TRY(array_map(ctx, MAP_COPY_WHERE, &fit->ranks, &fit->full, &columns));
+    TRY(array_map(ctx, MAP_COPY_WHERE, &fit->ranks, &qr.parts[FULL], &columns));
     return array_map(ctx, MAP_COPY_WHERE, &fit->x, &full, &by_qr);
 }
 
@@ -173,9 +248,10 @@ static enum status report(struct ctx *ctx, const struct call *call, const struct
 static enum status run_lstsq(struct ctx *ctx, struct call *call)
 {
     const struct tensor *a = &call->in[A];
-    struct fit fit = {.a = *a};
+    struct fit fit = {call, svd_tolerance(&call->param[RTOL], a, call->out[RESULT].dtype), .a = *a};
 
-    TRY(require_finite(ctx, a, PART_ALL, "a"));
+    if (!call->operand[A].was_checked)
+        TRY(require_finite(ctx, a, PART_ALL, "a"));
     TRY(require_finite(ctx, &call->in[B], PART_ALL, "b"));
     if (tensor_count(&call->out[RANK]) == 0)
         return STATUS_OK;
@@ -188,7 +264,7 @@ static enum status run_lstsq(struct ctx *ctx, struct call *call)
         TRY(ctx_zero(ctx, &call->out[RANK]));
         return report(ctx, call, &fit);
     }
-    TRY(fit_all(ctx, call, &fit));
+    TRY(fit_all(ctx, &fit));
 
     struct tensor ranks = tensor_picked(&fit.ranks, 1, 0);
 

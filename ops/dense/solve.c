@@ -1,5 +1,5 @@
 /* solve and inv: the x of a·x = b for square a, with a report of how far it can be trusted. */
-#include "ops/dense/condition.h"
+#include "ops/dense/small.h"
 
 enum { A, B };
 enum { CHECK, ASSUME, TRANSPOSE_A }; /* inv declares only CHECK, and the others read as 0 */
@@ -44,35 +44,20 @@ static enum status solve_sides(struct ctx *ctx, const struct call *call,
     return ctx_copy(ctx, result, &x, transposed);
 }
 
-/*
- * Solves many small systems in one pass, if the backend can. Whatever needs an error or a warning
- * is left to the general route, as is a stored matrix, whose factors are to be kept.
- */
-static enum status try_small(struct ctx *ctx, const struct call *call, double *rcond)
+static enum status try_small(struct ctx *ctx, const struct call *call, bool *done)
 {
-    const struct tensor *result = &call->out[0];
-    struct small_solve solve = {call->in[A], call->in[B], *result,
-                                .check = call->param[CHECK].integer};
+    struct small_solve solve = {SMALL_SOLUTION,
+                                structure_parts[call->param[ASSUME].integer],
+                                call->out[0],
+                                call->param[CHECK].integer,
+                                call->param[TRANSPOSE_A].integer,
+                                .b = call->in[B]};
 
-    *rcond = 0;
-    if (!ctx->backend->math.small_solve || call->operand[A].is_stored ||
-        call->param[ASSUME].integer != STRUCTURE_GENERAL || dtype_is_complex(call->dtype) ||
-        tensor_rows(&solve.a) > LARGEST_SMALL_SOLVE || tensor_count(result) == 0 ||
-        (solve.b.rank > 1 && tensor_columns(result) > LARGEST_SMALL_SOLVE))
-        return STATUS_OK;
-    if (!call->operand[B].given) {
-        TRY(ctx_tensor(ctx, &solve.b, call->dtype, 2, result->shape + result->rank - 2));
-        TRY(array_identity(ctx, &solve.b));
-    }
     if (solve.b.rank == 1) {
         solve.b = tensor_with_axis(&solve.b, 1);
-        solve.x = tensor_with_axis(result, result->rank);
+        solve.out = tensor_with_axis(&solve.out, solve.out.rank);
     }
-    if (call->param[TRANSPOSE_A].integer)
-        solve.a = tensor_transposed(&solve.a);
-    tensor_broadcast_batches(&solve.a, &solve.b);
-    solve.batch = walk_over(solve.a.rank - 2, &solve.a, &solve.b, NULL);
-    return ctx->backend->math.small_solve(ctx, &solve, rcond);
+    return small_try(ctx, call, &solve, done);
 }
 
 static enum status solve_by_factors(struct ctx *ctx, const struct call *call,
@@ -94,11 +79,13 @@ static enum status solve_by_factors(struct ctx *ctx, const struct call *call,
 
 static enum status run_solve(struct ctx *ctx, struct call *call)
 {
-    struct condition worst = {0};
+    struct condition worst;
+    bool done;
 
-    TRY(try_small(ctx, call, &worst.rcond));
-    if (worst.rcond < dtype_epsilon(call->dtype))
-        TRY(solve_by_factors(ctx, call, &worst));
+    TRY(try_small(ctx, call, &done));
+    if (done)
+        return STATUS_OK;
+    TRY(solve_by_factors(ctx, call, &worst));
     if (call->param[CHECK].integer)
         condition_report(call, worst);
     return STATUS_OK;

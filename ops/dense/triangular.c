@@ -1,7 +1,7 @@
 /* lu, cholesky and qr: the factorisations that have a triangular factor. */
 #include "core/util.h"
-#include "ops/dense/factor.h"
 #include "ops/dense/orthogonal.h"
+#include "ops/dense/small.h"
 
 enum { A };
 enum { PERM, L, U };
@@ -67,13 +67,17 @@ static enum status plan_cholesky(struct call *call)
 static enum status run_cholesky(struct ctx *ctx, struct call *call)
 {
     struct tensor out = stack_of_output(&call->out[0], 2), diagonal = tensor_diagonal(&out);
-    bool upper = call->param[UPPER].integer;
+    bool upper = call->param[UPPER].integer, done;
+    struct small_solve small = {upper ? SMALL_UPPER : SMALL_LOWER, PART_HERMITIAN, .out = out};
     struct factor factor;
 
     if (tensor_count(&out) == 0)
         return STATUS_OK;
     call->operand[A].origin = NULL; /* the caller gets the factor, and may store it */
-    TRY(factor_input(ctx, &factor, call, STRUCTURE_POSITIVE_DEFINITE));
+    TRY(small_try(ctx, call, &small, &done));
+    if (done)
+        return STATUS_OK;
+    TRY(factor_input(ctx, &factor, call, A, STRUCTURE_POSITIVE_DEFINITE));
 
     struct tensor from = upper ? tensor_transposed(&factor.factors) : factor.factors;
 

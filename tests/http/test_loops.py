@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.sparse
 
 from tests.http.checks import (
@@ -207,6 +208,64 @@ def test_a_matrix_that_does_not_change_is_factored_once(client, rng, source):
     assert got["meta"].get("factorization") == ("computed" if source == "stored" else None)
 
 
+@pytest.mark.parametrize("kind", ["tall", "refined", "deficient", "wide", "mixed", "rtol"])
+def test_least_squares_factor_a_fixed_matrix_once(client, rng, kind):
+    a = rng.standard_normal((2, 6, 9) if kind == "wide" else (2, 30, 9)).astype(np.float32)
+    a[{"deficient": np.s_[:], "mixed": np.s_[:1]}.get(kind, np.s_[:0]), :, 3] = 0
+    if kind == "refined":
+        a[..., 1] = a[..., 0] + a[..., 1] / 30_000
+    client.put("a", a)
+    fit = step("lstsq", "fit", a=ref("a"), b="$x", **{"rtol": 0.5} if kind == "rtol" else {})
+    body = [fit, step("gemm", "y", a=ref("a"), b="$fit.result"), step("cos", "x", x="$y")]
+    inputs = {"x": np.ones((*a.shape[:2], 2), np.float32)}
+    flat = client.call("program", inputs=inputs, steps=body * 100, outputs={"x": "$x"})
+    for _ in range(2):  # the second finds the factors in the cache
+        got = run(client, inputs, loop(100, *body, carry=["x"]))
+        assert np.array_equal(got["x"], decode(flat["x"]))
+        assert got["meta"]["graph_passes"] > 80
+
+
+@pytest.mark.parametrize("kind", ["int16", "float32", "sparse", "made dense"])
+def test_a_fixed_input_is_converted_once(backend, rng, kind):
+    a = rng.integers(-1, 2, (300, 300))
+    narrow = a.astype("int16" if kind == "int16" else "float32")
+    body = step("take", "y", x=ref("a"), indices="$i")
+    if kind != "made dense":
+        body = step("gemm", "y", a=ref("a"), b="$x")
+    x = wanted = np.ones(300, "float32" if kind == "made dense" else "float64")
+    for i in range(60):
+        wanted = np.sign(a[i] if kind == "made dense" else a @ wanted)
+    with Server("--backend", backend, "--devices", "0") as server:
+        server.put("a", narrow if kind == narrow.dtype else sparse(scipy.sparse.csr_array(narrow)))
+        before = device_stats(server)["used_bytes"]
+        steps = loop(60, body, step("sign", "x", x="$y"), carry=["x"], index="i")
+        assert np.array_equal(run(server, {"x": x}, steps)["x"], wanted)
+        assert device_stats(server)["used_bytes"] - before >= 4 * a.size  # the copy is cached
+        server.request("DELETE", "/v1/tensors/a")
+        assert_nothing_left(server)
+
+
+def test_a_value_that_only_an_inner_loop_leaves_alone_is_checked_in_each_pass(client):
+    big = np.ones(300, np.int64)
+    big[200] = 2**60 + 1
+    inner = loop(2, step("add", "x", a="$x", b="$n", promotion="standard"), carry={"x": [0, "$x"]})
+    body = step("take", "n", x=big, indices="$i"), inner, step("add", "x", a="$x", b="$n")
+    got = run(client, {"x": np.zeros(1)}, loop(300, *body, index="i", carry=["x"]))
+    [warning] = got["meta"]["warnings"]
+    assert warning["detail"].startswith("add in pass 200: ")
+
+
+def test_generalised_eigenvalues_keep_the_factor_of_a_fixed_b(client, rng):
+    a, b = (m @ m.T + np.eye(5) for m in rng.standard_normal((2, 5, 5)))
+    client.put("b", b)
+    body = step("multiply", "a", a=a, b="$i"), step("eigh", "e", a="$a", b=ref("b"))
+    fields = loop(4, *body, index="i", collect={"x": "$e.eigenvalues"})
+    for factorization in "computed", "reused":
+        got = run(client, {}, fields)
+        np.testing.assert_allclose(got["x"], np.outer(range(4), scipy.linalg.eigvalsh(a, b)))
+        assert got["meta"]["factorization"] == factorization
+
+
 def test_what_does_not_change_counts_once_toward_the_limit_on_work(backend):
     square = np.eye(100)
     with Server("--backend", backend, "--max-work", "3e8") as server:
@@ -223,10 +282,10 @@ def test_what_does_not_change_counts_once_toward_the_limit_on_work(backend):
 
 
 def test_a_body_that_cannot_be_a_graph_still_runs(client, rng):
-    a = rng.standard_normal((20, 20)) + 20 * np.eye(20)
-    body = step("add", "b", a=a, b="$i"), step("solve", "x", a="$b", b=np.ones(20))
+    a = rng.standard_normal((70, 70)) + 70 * np.eye(70)
+    body = step("add", "b", a=a, b="$i"), step("solve", "x", a="$b", b=np.ones(70))
     got = run(client, {}, loop(200, *body, index="i", collect=["x"]))
-    np.testing.assert_allclose(got["x"], [np.linalg.solve(a + i, np.ones(20)) for i in range(200)])
+    np.testing.assert_allclose(got["x"], [np.linalg.solve(a + i, np.ones(70)) for i in range(200)])
 
 
 def test_sizes_may_depend_on_the_data_in_a_pass(client):
@@ -330,6 +389,8 @@ ADD = step("add", "x", a="$x", b=1)
         ({"carry": ["$x"]}, "invalid_argument", "/carry/0", "without its $"),
         ({"carry": {"x": 1}}, "invalid_argument", "/carry/x", "pair"),
         ({"carry": ["x", "s"]}, "invalid_argument", "/carry/1", "sparse"),
+        ({"carry": {"x": [1, "$x"], "y": [1, "$s"]}}, "invalid_argument", "/carry/y", "sparse"),
+        ({"collect": {"rows": "$s"}}, "invalid_argument", "/collect/rows", "sparse"),
         ({"collect": ["x"]}, "invalid_argument", "/collect/0", "twice"),
         ({"collect": {"iterations": "$x"}}, "invalid_argument", "/collect/iterations", "own"),
         ({"collect_every": 0}, "invalid_argument", "/collect_every", "1"),
@@ -439,6 +500,19 @@ BODIES = {
         step("gemm", "y", a="$x", b="$x", c=np.eye(12), beta=1, transpose_a=True),
         step("cholesky", "y", a="$y"),
     ],
+    "definite": [
+        step("concat", "y", tensors=["$x"] * 4, axis=1),
+        step("gemm", "a", a="$y", b="$y", c=np.eye(48), beta=1, transpose_a=True),
+        step("transpose", "b", x="$y"),
+        step("solve", "y", a="$a", b="$b", assume="positive_definite"),
+        step("slice", "y", x="$y", slice=":12"),
+    ],
+    "complex determinant": [
+        step("fft", "y", x="$x"),
+        step("add", "y", a="$y", b=30 * np.eye(12)),
+        step("slogdet", "d", a="$y"),
+        step("positive", "y", x="$d.logabsdet"),
+    ],
     "convolve": [step("convolve", "y", x="$x", w=np.ones((3, 3)) / 9, mode="same")],
     "conv": [
         step("reshape", "y", x="$x", shape=[1, 4, 6, 6]),
@@ -470,7 +544,7 @@ def test_each_kind_of_step_gives_in_a_loop_what_it_gives_unrolled(backend, rng, 
         got = run(server, inputs, loop(150, *body, carry=["x"]))
         flat = server.call("program", inputs=inputs, steps=body * 150, outputs={"x": "$x"})
     assert np.array_equal(got["x"], decode(flat["x"]))
-    assert ("graph_passes" in got["meta"]) == (backend == "cuda" and kind != "cholesky")
+    assert ("graph_passes" in got["meta"]) == (backend == "cuda")
 
 
 def test_captures_disturb_no_other_work(backend, rng):

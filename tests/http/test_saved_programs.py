@@ -269,6 +269,31 @@ def test_waiting_calls_that_agree_are_joined(lone, rng):
     assert device_stats(lone)["used_bytes"] == 0
 
 
+@pytest.mark.parametrize("fills_device", [True, False])
+def test_calls_follow_a_run_only_if_it_takes_the_devices_bandwidth(backend, fills_device):
+    rows = (300_000 if backend == "cuda" else 30_000) if fills_device else 100
+    product = step("gemm", "s", a="$x", b=ref("v"), transpose_b=True)
+    steps = [product, step("max", "y", x="$s", axis=1), step("abs", "y", x="$y")]
+    x = np.ones((1, 400), np.float32)
+    with Server("--backend", backend, "--devices", "0", program="linalgd_faulty") as server:
+        server.call("full", shape=[rows, 400], value=2, dtype="float32", store="v")
+        save(
+            server, "f", {"arguments": ["x"], "batch": True, "steps": steps, "outputs": {"y": "$y"}}
+        )
+        call(server, "f", x=x)  # loading kernels would wait for the stall
+        eventually(lambda: server.get("/v1/stats")["fused_kernels"]["pending"] == 0)
+        body, stall = to_json({"x": x}), "Test-Fault: stall 700\r\n"
+        with send_head(server, "/v1/programs/f", len(body), stall) as sock:
+            sock.sendall(body)
+            eventually(lambda: device_stats(server, "contexts")["busy"] == 1)
+            assert call(server, "f", x=x, priority="high", timeout_ms=300) == 800
+            with ThreadPoolExecutor(3) as threads:
+                replies = list(threads.map(lambda i: server.post("programs/f", x=i * x), range(3)))
+            read_reply(sock).success()
+    assert [decode(reply.json["y"]).item() for reply in replies] == [0, 800, 1600]
+    assert sizes(replies) == [3 if fills_device else 1] * 3
+
+
 def test_parameters_that_round_alike_are_not_joined(lone):
     steps = [
         step("full", "n", shape=[], value="$n", dtype="int64"),

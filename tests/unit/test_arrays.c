@@ -41,11 +41,18 @@ static bool comes_before(const double complex *row, int64_t i, int64_t j)
 
 BACKEND_TEST(reduce_topk_leaves_out_only_what_comes_later)
 {
-    for (int i = 0; i <= 2 * COUNT_OF(sizes); i++) {
-        bool is_long = i == 2 * COUNT_OF(sizes); /* so that whole groups are passed over */
-        int64_t rows = is_long ? 3 : sizes[i / 2][0], n = is_long ? 41473 : sizes[i / 2][1];
-        int64_t k = is_long ? 10 : i % 2 ? n : divide_up(n, 7);
-        struct array x = array_random(ctx, DTYPE_BFLOAT16, SHAPE(rows, n)), values; /* many ties */
+    /* Rows, their length and k. Long rows are searched by groups, and a large k is sorted apart. */
+    static const int64_t cases[][3] = {
+        {1, 1, 1},      {2, 31, 5},     {2011, 3, 3},     {33, 64, 9},     {257, 65, 1},
+        {150, 700, 99}, {3, 512, 512},  {3, 513, 1},      {3, 20011, 512}, {2, 20011, 513},
+        {3, 41473, 10}, {1, 99001, 70}, {1, 300007, 520}, {2, 5003, 5003}, {1, 70001, 500}};
+    static const enum dtype dtypes[] = {DTYPE_BFLOAT16 /* many ties */, DTYPE_FLOAT32,
+                                        DTYPE_FLOAT64};
+
+    for (int i = 0; i < COUNT_OF(dtypes) * COUNT_OF(cases); i++) {
+        const int64_t *sides = cases[i % COUNT_OF(cases)], rows = sides[0], n = sides[1],
+                      k = sides[2];
+        struct array x = array_random(ctx, dtypes[i / COUNT_OF(cases)], SHAPE(rows, n)), values;
         struct call call;
 
         call_init(&call, op_named("topk"));
@@ -194,8 +201,12 @@ LIBRARY_TEST(sparse_products_and_densifying)
                 REQUIRE(product_ratio(c.at[i], sum, scale, dtype) < PRODUCT_LIMIT, "%s",
                         dtype_names[dtype]);
             }
-            OK(array_densify(ctx, &dense, DTYPE_COMPLEX128));
-            c = rig_download(ctx, &dense);
+
+            struct tensor wide;
+
+            OK(ctx_tensor(ctx, &wide, DTYPE_COMPLEX128, 2, dense.shape));
+            OK(array_densify(ctx, &wide, &dense));
+            c = rig_download(ctx, &wide);
             for (int64_t i = 0; i < tensor_count(&dense); i++)
                 REQUIRE(c.at[i] == a.at[i], "element %ld changed", (long)i);
             rig_reset(ctx);

@@ -238,7 +238,7 @@ static void check_system(struct ctx *ctx, struct system s)
 
 static void check_structure(struct ctx *ctx, enum structure structure)
 {
-    static const int64_t sizes[] = {0, 1, 2, 7, 16, 31, 33, 65, 257};
+    static const int64_t sizes[] = {0, 1, 2, 7, 16, 31, 33, 64, 65, 257};
 
     for (enum dtype dtype = DTYPE_FLOAT32; dtype < DTYPE_COUNT; dtype++)
         for (enum kind kind = 0; kind < KIND_COUNT; kind++)

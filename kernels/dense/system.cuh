@@ -1,0 +1,190 @@
+/* A small square matrix that a team factors in shared memory, and then solves with. */
+#pragma once
+
+#include "kernels/dense/team.cuh"
+
+/* If the factors grow more than this, the general solver redoes the work and decides on warning. */
+constexpr int MOST_GROWTH = 64;
+
+template <typename T>
+struct small_system {
+    using R = real_of<T>;
+
+    team<T> own;
+    int n;
+    part read;
+    tile<T> a;
+    T *solution;  /* each lane's own vector, whose elements are `own.lanes` apart */
+    int *origins; /* each row's index before pivoting */
+    bool is_odd = false, is_valid = true;
+
+    __device__ small_system(team<T> lanes, int rows, part kind) : own(lanes), n(rows), read(kind)
+    {
+        a = own.take_tile(n, n);
+        origins = reinterpret_cast<int *>(own.take(n));
+        solution = own.memory + own.lane;
+        for (int row = own.lane; row < n; row += own.lanes)
+            origins[row] = row;
+    }
+
+    /* Overwrites the triangle that is not read. What require_triangle might refuse is in doubt. */
+    __device__ void complete(bool reads_upper)
+    {
+        R unread = 0, least = INFINITY;
+        bool has_read = false;
+
+        for (int i = own.lane; i < n; i += own.lanes) {
+            for (int j = 0; j < i; j++) {
+                T kept = reads_upper ? a(j, i) : a(i, j), &other = reads_upper ? a(i, j) : a(j, i);
+
+                has_read |= size_of(kept) > 0;
+                unread += size_of(other);
+                other = read == PART_HERMITIAN ? conjugate(kept) : T(0);
+            }
+            if (read == PART_HERMITIAN)
+                a(i, i) = real_part(a(i, i));
+            least = fmin(least, modulus(a(i, i)));
+        }
+        least = own.reduce(least, [](R x, R y) { return fmin(x, y); });
+        is_valid = own.any(has_read) | !(own.sum(unread) > 2 * epsilon<R> * least);
+        __syncwarp();
+    }
+
+    __device__ R norm() const
+    {
+        R largest = 0;
+
+        for (int column = own.lane; column < n; column += own.lanes) {
+            R sum = 0;
+
+            for (int row = 0; row < n; row++)
+                sum += modulus(a(row, column));
+            largest = larger(sum, largest);
+        }
+        __syncwarp();
+        return own.reduce(largest, larger<R>);
+    }
+
+    /* Subtracts a(row, k) times row k from a row, in the columns between k and `end`. */
+    __device__ void eliminate(int row, int k, int end) const
+    {
+        constexpr int DEPTH = 4;
+        T multiplier = a(row, k);
+        int column = k + 1;
+
+        /* The loads come first, since the compiler cannot tell that no store changes them. */
+        for (; column + DEPTH <= end; column += DEPTH) {
+            T updated[DEPTH];
+
+#pragma unroll
+            for (int j = 0; j < DEPTH; j++)
+                updated[j] = a(row, column + j) - multiplier * a(k, column + j);
+#pragma unroll
+            for (int j = 0; j < DEPTH; j++)
+                a(row, column + j) = updated[j];
+        }
+#pragma unroll 1
+        for (; column < end; column++)
+            a(row, column) = a(row, column) - multiplier * a(k, column);
+    }
+
+    __device__ void swap_in_pivot(int k)
+    {
+        R largest = -1;
+        int chosen = k;
+
+        for (int row = k + own.lane; row < n; row += own.lanes)
+            if (size_of(a(row, k)) > largest) {
+                largest = size_of(a(row, k));
+                chosen = row;
+            }
+        warp_find_largest(&largest, &chosen, own.lanes);
+        __syncwarp();
+        for (int column = own.lane; column < n; column += own.lanes)
+            exchange(a(k, column), a(chosen, column));
+        if (own.lane == 0)
+            exchange(origins[k], origins[chosen]);
+        is_odd ^= chosen != k;
+        __syncwarp();
+    }
+
+    __device__ void factor_lu()
+    {
+        for (int k = 0; k < n - 1; k++) {
+            swap_in_pivot(k);
+            for (int row = k + 1 + own.lane; row < n; row += own.lanes) {
+                a(row, k) = size_of(a(k, k)) == 0 ? T(0) : a(row, k) / a(k, k);
+                eliminate(row, k, n);
+            }
+            __syncwarp();
+        }
+    }
+
+    /* Leaves l in the lower triangle and lᴴ in the upper. A pivot that is not positive gives NaN.
+     */
+    __device__ void factor_cholesky() const
+    {
+        for (int k = 0; k < n; k++) {
+            R root = sqrt(real_part(a(k, k)));
+
+            __syncwarp();
+            for (int row = k + own.lane; row < n; row += own.lanes) {
+                a(row, k) = row == k ? T(root) : a(row, k) / root;
+                a(k, row) = conjugate(a(row, k));
+            }
+            __syncwarp();
+            for (int row = k + 1 + own.lane; row < n; row += own.lanes)
+                eliminate(row, k, row + 1);
+            __syncwarp();
+        }
+    }
+
+    __device__ void check_factors(R norm)
+    {
+        is_valid &= isfinite(norm * MOST_GROWTH);
+        for (int column = own.lane; column < n; column += own.lanes) {
+            is_valid &= isfinite(1 / size_of(a(column, column)));
+            for (int row = 0; row <= column && read == PART_ALL; row++)
+                is_valid &= size_of(a(row, column)) <= MOST_GROWTH * norm;
+        }
+    }
+
+    __device__ T &x(int row) const
+    {
+        return solution[row * own.lanes];
+    }
+
+    __device__ T remainder(int row, int first, int end) const
+    {
+        T sum = x(row);
+
+#pragma unroll 4
+        for (int j = first; j < end; j++)
+            sum = sum - a(row, j) * x(j);
+        return sum;
+    }
+
+    /* Solves for this lane's vector, and returns the solution's 1-norm. */
+    __device__ R substitute(bool has_lower, bool has_upper) const
+    {
+        R norm = 0;
+
+        for (int row = 0; row < n && has_lower; row++)
+            x(row) =
+                read == PART_ALL ? remainder(row, 0, row) : remainder(row, 0, row) / a(row, row);
+        for (int row = n - 1; row >= 0; row--) {
+            if (has_upper)
+                x(row) = remainder(row, row + 1, n) / a(row, row);
+            norm += modulus(x(row));
+        }
+        return norm;
+    }
+};
+
+/* Without `solves`, the system has no room for solutions. */
+template <typename T>
+team_layout plan_systems(const launch *where, int64_t count, int64_t n, bool solves)
+{
+    return plan_teams<T>(where, count, n,
+                         [=](int lanes) { return tile_elements(n, n) + n + solves * n * lanes; });
+}
