@@ -1,4 +1,4 @@
-/* Starts threads and reports a failure as a status. The caller owns and joins the thread. */
+/* Starts threads and makes locks. The caller owns both, and joins the thread. */
 #pragma once
 
 #include "core/status.h"
@@ -14,4 +14,10 @@ static inline enum status thread_start(pthread_t *thread, bool *started, void *(
 
     *started = !error;
     return error ? FAIL(STATUS_INTERNAL, "cannot start a thread: %s", strerror(error)) : STATUS_OK;
+}
+
+/* Makes a lock that every request holds briefly. It spins a little, since a sleep takes longer. */
+static inline void busy_lock_init(pthread_mutex_t *lock)
+{
+    *lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 }

@@ -1,5 +1,6 @@
 #include "engine/engine.h"
 
+#include "core/thread.h"
 #include "core/util.h"
 
 #include <stdlib.h>
@@ -86,7 +87,7 @@ enum status engine_open(struct engine **opened, const struct backend *backend,
     engine->scheduler.max_waiting = (int)config->max_queue;
     engine->scheduler.max_work = engine->config.max_work;
     engine->scheduler.on_failure = config->on_failure;
-    pthread_mutex_init(&engine->counters.lock, NULL);
+    busy_lock_init(&engine->counters.lock);
     modules_init(&engine->modules);
 
     enum status status = open_devices(engine);

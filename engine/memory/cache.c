@@ -7,7 +7,7 @@
 /* Only this many of each list's oldest entries are compared, which bounds an eviction's time. */
 enum { CANDIDATES = 64 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP; /* see busy_lock_init */
 
 void cache_lock(void)
 {

@@ -1,6 +1,7 @@
 #include "engine/memory/pool.h"
 
 #include "core/condition.h"
+#include "core/thread.h"
 
 #include <stdlib.h>
 
@@ -37,7 +38,7 @@ static int class_of(int64_t size)
 void pool_init(struct pool *pool, const struct memory_source *source, int ordinal, int64_t limit)
 {
     *pool = (struct pool){.source = source, .ordinal = ordinal, .usage.limit = limit};
-    pthread_mutex_init(&pool->lock, NULL);
+    busy_lock_init(&pool->lock);
     condition_init(&pool->released);
 }
 

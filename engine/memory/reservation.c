@@ -27,6 +27,12 @@ bool reservation_extend(struct reservation *reservation, int64_t bytes)
     return true;
 }
 
+void reservation_grow(struct reservation *reservation, int64_t bytes)
+{
+    if (bytes > 0 && reservation_extend(reservation, reservation->unspent + bytes))
+        reservation->size += bytes;
+}
+
 enum status reservation_spend(struct reservation *reservation, int64_t bytes)
 {
     if (!reservation_extend(reservation, bytes))

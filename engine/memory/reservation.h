@@ -27,6 +27,9 @@ void reservation_end(struct reservation *reservation);
 /* Makes sure that at least `bytes` are unspent. Returns false if other jobs are in the way. */
 bool reservation_extend(struct reservation *reservation, int64_t bytes);
 
+/* Admits `bytes` more, unless other jobs are in the way. */
+void reservation_grow(struct reservation *reservation, int64_t bytes);
+
 enum status reservation_spend(struct reservation *reservation, int64_t bytes);
 void reservation_refund(struct reservation *reservation, int64_t bytes);
 

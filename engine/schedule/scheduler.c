@@ -136,6 +136,9 @@ static void join(struct executor *executor)
     if (joined) {
         joined->reservation = first->reservation;
         joined->reservation.host_memory = joined->arena.allocator;
+        /* A run that has to overdraw waits for the device before it does. */
+        reservation_grow(&joined->reservation, joined->invocation.estimate.peak_bytes -
+                                                   first->invocation.estimate.peak_bytes);
         joined->device = first->device;
         joined->device_bytes = first->device_bytes;
         joined->submitted = joined->started = first->started;
@@ -268,7 +271,7 @@ enum status scheduler_open(struct scheduler *scheduler, struct device *devices, 
 {
     struct queue *queue = &scheduler->queue;
 
-    pthread_mutex_init(&scheduler->lock, NULL);
+    busy_lock_init(&scheduler->lock);
     pthread_cond_init(&scheduler->warmed, NULL);
     /* Polling would take a core from the CPU backend. Sanitized builds poll, to test that code. */
     scheduler->polls = devices->backend->pinned_memory || POISON_MEMORY;

@@ -271,7 +271,7 @@ static enum status restore(void *argument, const char *key, const struct tensor 
 
 enum status store_open(struct store *store, const char *data_dir)
 {
-    pthread_mutex_init(&store->lock, NULL);
+    busy_lock_init(&store->lock);
     condition_init(&store->released);
     condition_init(&store->expiry_changed);
     TAILQ_INIT(&store->entries);

@@ -12,7 +12,7 @@
  */
 enum { TILE_ROWS = 16, TILE_COLUMNS = 8 };
 
-enum { WARP_LANES = 32, LEAST_SHARE = 8, LONG_SHARE = 256 };
+enum { WARP_LANES = 32, SECTOR_LANES = 8, LEAST_SHARE = 8, AMPLE_SHARE = 32, LONG_SHARE = 256 };
 
 /* A graph has no launch to hide a kernel's time behind, and runs it many times. */
 static bool pays_to_compile(const struct gpu_context *gpu, int64_t elements)
@@ -140,6 +140,10 @@ static struct split choose_split(const struct gpu_context *gpu, const struct red
         r->is_along_memory || outputs < WARP_LANES ? lanes_for(length, least, LONG_SHARE) : 1,
         .partials = gpu->workspace};
 
+    /* Merging lanes costs as much as many elements, so short rows use few if others fill in. */
+    while (split.lanes > 1 && split.lanes <= WARP_LANES && outputs * split.lanes > 2 * threads &&
+           length < (split.lanes > SECTOR_LANES ? AMPLE_SHARE : 2 * LEAST_SHARE) * split.lanes)
+        split.lanes /= 2;
     split.parts = min_i64(threads / (outputs * split.lanes), length / split.lanes / LEAST_SHARE);
     split.parts = max_i64(
         1, min_i64(split.parts, WORKSPACE_BYTES / (int64_t)sizeof(struct partial) / outputs));

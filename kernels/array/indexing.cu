@@ -20,8 +20,8 @@ __device__ __forceinline__ places places_at(const walk &path, int64_t index)
 
 #pragma unroll 1
     for (int axis = path.rank - 1; axis >= 0; axis--) {
-        int64_t rest = axis ? quotient(path, axis, index) : 0,
-                position = index - rest * path.shape[axis];
+        int64_t rest = axis ? quotient(path, axis, index) : 0;
+        int64_t position = index - rest * path.shape[axis];
 
 #pragma unroll
         for (int i = 0; i < INDEXING_OPERANDS; i++)
@@ -158,43 +158,59 @@ __global__ void scatter_elements(const __grid_constant__ indexing s, scatter_mod
 
 constexpr int LARGEST_BLOCK = 1024;
 
-/* Many sums into a small target would queue for its elements, so each block has a copy of its own.
+/*
+ * Many sums into a small target would queue for its elements, so each block has a copy of its own.
+ * A warp takes 32 lines of values that share their index, and each lane looks one line up.
  */
-template <typename Sum>
+template <typename Sum, typename Value>
 __global__ void __launch_bounds__(LARGEST_BLOCK)
-    scatter_sums(const __grid_constant__ indexing s, int extent, int64_t *failed)
+    scatter_sums(const __grid_constant__ indexing s, walk_axis line, int extent, int64_t *failed)
 {
-    extern __shared__ double shared[];
-    Sum *sums = reinterpret_cast<Sum *>(shared);
+    constexpr int LINES = 8;     /* whose loads are in flight together */
     const Sum nothing = -Sum{0}; /* adding +0.0 would change a -0.0 */
+    Sum *sums = dynamic_shared<Sum>();
+    int lane = static_cast<int>(threadIdx.x) % WARP, length = static_cast<int>(line.length);
+    auto term_at = [&](int64_t offset) -> Sum {
+        if constexpr (!std::is_void_v<Value>)
+            return static_cast<const Value *>(s.data[INDEXING_VALUES])[offset];
+        else if constexpr (std::is_same_v<Sum, double>)
+            return element_decode(s.dtype, s.data[INDEXING_VALUES], offset).as_float;
+        else
+            return element_decode(s.dtype, s.data[INDEXING_VALUES], offset).as_int64_t;
+    };
 
     for (int i = static_cast<int>(threadIdx.x); i < extent; i += LARGEST_BLOCK)
         sums[i] = nothing;
     __syncthreads();
-    for (int64_t first = int64_t{blockIdx.x} * DEPTH * LARGEST_BLOCK + threadIdx.x;
-         first < s.walk.count; first += int64_t{gridDim.x} * DEPTH * LARGEST_BLOCK) {
-        int64_t offsets[DEPTH], indices[DEPTH];
-        union element terms[DEPTH];
+    for (int64_t own = first_item(); own - lane < s.walk.count; own += item_stride()) {
+        places at = places_at(s.walk, min(own, s.walk.count - 1));
+        int64_t index = index_checked(&s, index_load(&s, at.of[INDEXING_INDICES]));
+        int target = index < 0 || own >= s.walk.count
+                         ? -1
+                         : static_cast<int>(at.of[INDEXING_INDEXED] + index * s.stride);
+
+        if (index < 0)
+            *failed = 1;
+        if (length == 1 && target >= 0)
+            atomicAdd(&sums[target], term_at(at.of[INDEXING_VALUES]));
+        for (int first = 0; first < length && length > 1; first += WARP) {
+            int position = min(first + lane, length - 1);
+            int64_t from = position * line.stride[INDEXING_VALUES];
+            int to = position * static_cast<int>(line.stride[INDEXING_INDEXED]);
+
+            for (int source = 0; source < WARP; source += LINES) {
+                Sum terms[LINES];
 
 #pragma unroll
-        for (int j = 0; j < DEPTH; j++) {
-            places at = places_at(s.walk, min(first + j * LARGEST_BLOCK, s.walk.count - 1));
-
-            offsets[j] = at.of[INDEXING_INDEXED];
-            indices[j] = index_load(&s, at.of[INDEXING_INDICES]);
-            terms[j] = element_decode(s.dtype, s.data[INDEXING_VALUES], at.of[INDEXING_VALUES]);
-        }
+                for (int j = 0; j < LINES; j++)
+                    terms[j] =
+                        term_at(__shfl_sync(WHOLE_WARP, at.of[INDEXING_VALUES], source + j) + from);
 #pragma unroll
-        for (int j = 0; j < DEPTH; j++) {
-            int64_t index = index_checked(&s, indices[j]);
-            Sum term = !std::is_same_v<Sum, double> ? static_cast<Sum>(terms[j].as_int64_t)
-                       : s.dtype == DTYPE_FLOAT64   ? static_cast<Sum>(terms[j].as_double)
-                                                    : static_cast<Sum>(terms[j].as_float);
-
-            if (index < 0)
-                *failed = 1;
-            else if (first + j * LARGEST_BLOCK < s.walk.count)
-                atomicAdd(&sums[offsets[j] + index * s.stride], term);
+                for (int j = 0; j < LINES; j++)
+                    if (int start = __shfl_sync(WHOLE_WARP, target, source + j);
+                        start >= 0 && first + lane < length)
+                        atomicAdd(&sums[start + to], terms[j]);
+            }
         }
     }
     __syncthreads();
@@ -202,35 +218,35 @@ __global__ void __launch_bounds__(LARGEST_BLOCK)
         atomicAdd(static_cast<Sum *>(s.data[INDEXING_INDEXED]) + i, sums[i]);
 }
 
-/* Launches scatter_sums, and sets `launched`, if the target fits and has far more terms than
- * elements. */
-cudaError_t try_sums(const launch *where, const indexing &s, int64_t *failed, bool *launched)
+/* Returns the elements of the target, or 0 unless it fits and has far more terms than that. */
+int crowded_extent(const launch *where, const indexing &s)
 {
     int64_t extent = 1 + (s.length - 1) * s.stride;
-    int device, most_bytes;
 
     for (int axis = 0; axis < s.walk.rank; axis++)
         extent += (s.walk.shape[axis] - 1) * s.walk.stride[INDEXING_INDEXED][axis];
-    if (s.length == 0 || s.walk.count / where->multiprocessors < max_i64(4 * extent, LARGEST_BLOCK))
-        return cudaSuccess;
+    if (s.length == 0 || extent > where->max_shared_bytes / int64_t{sizeof(double)} ||
+        s.walk.count / where->multiprocessors < max_i64(4 * extent, LARGEST_BLOCK))
+        return 0;
+    return static_cast<int>(extent);
+}
 
-    auto kernel =
-        dtype_is_computing(s.dtype) ? scatter_sums<double> : scatter_sums<unsigned long long>;
-    int64_t bytes = extent * static_cast<int64_t>(sizeof(double));
-    cudaError_t error = cudaGetDevice(&device);
+cudaError_t launch_sums(const launch *where, indexing s, int extent, int64_t *failed)
+{
+    constexpr int64_t SHORTEST_LINE = 8;
+    int last = s.walk.rank - 1;
+    bool has_lines = last > 0 && s.walk.stride[INDEXING_INDICES][last] == 0 &&
+                     s.walk.shape[last] >= SHORTEST_LINE;
+    walk_axis line = walk_take(&s.walk, has_lines ? last : -1);
 
-    if (error == cudaSuccess)
-        error =
-            cudaDeviceGetAttribute(&most_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
-    if (error != cudaSuccess || bytes > most_bytes)
-        return error;
-    *launched = true;
-    error = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most_bytes);
-    if (error != cudaSuccess)
-        return error;
-    kernel<<<where->multiprocessors, LARGEST_BLOCK, bytes, where->stream>>>(
-        s, static_cast<int>(extent), failed);
-    return cudaGetLastError();
+    walk_prepare(&s.walk);
+    return launch_shared(where, where->multiprocessors, LARGEST_BLOCK,
+                         extent * static_cast<int>(sizeof(double)),
+                         s.dtype == DTYPE_FLOAT32      ? scatter_sums<double, float>
+                         : s.dtype == DTYPE_FLOAT64    ? scatter_sums<double, double>
+                         : dtype_is_computing(s.dtype) ? scatter_sums<double, void>
+                                                       : scatter_sums<unsigned long long, void>,
+                         s, line, extent, failed);
 }
 
 /* A warp takes a tile. */
@@ -290,13 +306,11 @@ cudaError_t kernel_scatter(const launch *where, const indexing *given, scatter_m
                            int64_t *failed)
 {
     indexing s = *given;
-    bool launched = false;
+    int extent = mode == SCATTER_ADD && !dtype_is_complex(s.dtype) ? crowded_extent(where, s) : 0;
 
+    if (extent > 0)
+        return launch_sums(where, s, extent, failed);
     walk_prepare(&s.walk);
-    if (mode == SCATTER_ADD && !dtype_is_complex(s.dtype))
-        if (cudaError_t error = try_sums(where, s, failed, &launched);
-            error != cudaSuccess || launched)
-            return error;
     return launch_each(where, s.walk.count, scatter_elements, s, mode, int64_t{dtype_size(s.dtype)},
                        failed);
 }

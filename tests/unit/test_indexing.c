@@ -99,11 +99,16 @@ BACKEND_TEST(scatter_replaces_the_rows_that_take_reads)
 
 BACKEND_TEST(reduce_many_terms_by_scattering_them)
 {
-    for (int i = 0; i < 2; i++) {
-        enum dtype dtype = i ? DTYPE_INT64 : DTYPE_FLOAT32;
-        struct array x = below(ctx, 9, dtype, SHAPE(7, 3)),
-                     terms = below(ctx, 9, dtype, SHAPE(70001, 3));
-        struct array rows = below(ctx, 7, DTYPE_INT16, SHAPE(70001));
+    for (int i = 0; i < 2 * COUNT_OF(dtypes); i++) {
+        int64_t width = i % 2 ? 45 : 3, count = i % 2 ? 4001 : 70001;
+        /* Most terms are 0, so that even the narrowest type holds the sums. */
+        struct array x = below(ctx, 9, dtypes[i / 2], SHAPE(7, width));
+        struct array terms = below(ctx, count / 700, dtypes[i / 2], SHAPE(count, width));
+        struct array rows = below(ctx, 7, DTYPE_INT16, SHAPE(count));
+
+        for (int64_t j = 0; j < count * width; j++)
+            terms.at[j] = terms.at[j] == 0;
+
         struct tensor from = rig_upload(ctx, &x), out = rig_upload(ctx, &x);
         struct tensor at = rig_upload(ctx, &rows), values = rig_upload(ctx, &terms);
 
@@ -113,7 +118,7 @@ BACKEND_TEST(reduce_many_terms_by_scattering_them)
         struct array sums = rig_download(ctx, &out);
 
         for (int64_t j = 0; j < tensor_count(&values); j++)
-            x.at[(int64_t)creal(rows.at[j / 3]) * 3 + j % 3] += terms.at[j];
+            x.at[(int64_t)creal(rows.at[j / width]) * width + j % width] += terms.at[j];
         for (int64_t j = 0; j < tensor_count(&out); j++)
             REQUIRE(sums.at[j] == x.at[j], "element %ld", (long)j);
         rig_reset(ctx);
