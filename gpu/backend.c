@@ -99,7 +99,7 @@ static enum status gpu_find_lost(struct ctx *ctx, const struct tensor *x,
 
 static enum status gpu_small_solve(struct ctx *ctx, const struct small_solve *solve, double *rcond)
 {
-    int word = solve->a.dtype == DTYPE_FLOAT32 ? ANSWER_RCOND_32 : ANSWER_RCOND_64;
+    int word = dtype_real(solve->a.dtype) == DTYPE_FLOAT32 ? ANSWER_RCOND_32 : ANSWER_RCOND_64;
 
     *rcond = kernel_takes_small_solve(launch_of(ctx), solve);
     if (*rcond == 0)

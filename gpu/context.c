@@ -51,8 +51,6 @@ static enum status open_libraries(struct gpu_context *gpu)
     TRY(cuda_status(cudaMalloc(&gpu->workspace, WORKSPACE_BYTES), "starting cuBLAS"));
     TRY(solver_status(cusolverDnCreate(&gpu->solver), "starting cuSOLVER"));
     TRY(solver_status(cusolverDnCreateParams(&gpu->solver_params), "starting cuSOLVER"));
-    TRY(solver_status(cusolverDnCreateGesvdjInfo(&gpu->svd_jacobi), "starting cuSOLVER"));
-    TRY(solver_status(cusolverDnCreateSyevjInfo(&gpu->eigh_jacobi), "starting cuSOLVER"));
     TRY(sparse_status(cusparseCreate(&gpu->sparse), "starting cuSPARSE"));
     return dnn_open(gpu);
 }
@@ -95,10 +93,6 @@ void gpu_context_close(struct ctx *ctx)
     gpu_fft_close(gpu);
     if (gpu->sparse)
         cusparseDestroy(gpu->sparse);
-    if (gpu->eigh_jacobi)
-        cusolverDnDestroySyevjInfo(gpu->eigh_jacobi);
-    if (gpu->svd_jacobi)
-        cusolverDnDestroyGesvdjInfo(gpu->svd_jacobi);
     if (gpu->solver_params)
         cusolverDnDestroyParams(gpu->solver_params);
     if (gpu->solver)

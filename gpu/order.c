@@ -1,5 +1,9 @@
 /* Gives the kernels of sort and topk their workspace, and finishes a topk with a large k. */
+#include "core/util.h"
 #include "gpu/internal.h"
+
+/* Where topk sorts, it takes rows for this many elements at a time, and at least one. */
+#define MOST_SORTED (INT64_C(1) << 22)
 
 static enum status take_workspace(struct ctx *ctx, int64_t bytes, void **workspace)
 {
@@ -66,8 +70,21 @@ static enum status sort_whole_rows(struct ctx *ctx, const struct sort *topk)
 
 enum status gpu_topk(struct ctx *ctx, const struct sort *topk)
 {
-    if (!kernel_takes_topk(topk))
-        return sort_whole_rows(ctx, topk);
-    return topk->values.shape[1] <= MOST_RANKED_BY_TOPK ? select_best(ctx, topk)
-                                                        : select_and_sort(ctx, topk);
+    bool selects = kernel_takes_topk(topk);
+    int64_t rows = topk->x.shape[0], k = topk->values.shape[1];
+    int64_t together = max_i64(1, MOST_SORTED / (selects ? k : topk->x.shape[1]));
+
+    if (selects && k <= MOST_RANKED_BY_TOPK)
+        return select_best(ctx, topk);
+    for (int64_t first = 0; first < rows; first += together) {
+        int64_t count = min_i64(together, rows - first);
+        struct sort some = {tensor_narrowed(&topk->x, 0, first, count),
+                            tensor_narrowed(&topk->values, 0, first, count),
+                            tensor_narrowed(&topk->indices, 0, first, count), topk->descending};
+        struct cleanup before = ctx->scratch;
+
+        TRY(selects ? select_and_sort(ctx, &some) : sort_whole_rows(ctx, &some));
+        TRY(first + count < rows ? ctx_rewind(ctx, before) : STATUS_OK);
+    }
+    return STATUS_OK;
 }

@@ -87,9 +87,19 @@ cudaError_t kernel_scatter(const struct launch *launch, const struct indexing *s
                            enum scatter_mode mode, int64_t *failed);
 cudaError_t kernel_nonzero(const struct launch *launch, const struct nonzero *nonzero);
 
-/* Factors small matrices. `taus` is a workspace [batch, n] of their type. */
-cudaError_t kernel_qr(const struct launch *launch, const struct tensor *a, const struct tensor *q,
-                      void *taus);
+/* kernel_takes_qr says whether this is quicker than cuSOLVER. */
+bool kernel_takes_qr(const struct launch *launch, const struct tensor *a, const struct tensor *q);
+cudaError_t kernel_qr(const struct launch *launch, const struct tensor *a, const struct tensor *q);
+
+/*
+ * These take matrices that fit in shared memory and whose norms are near 1. They leave a matrix as
+ * it is if they fail on it. kernel_jacobi does `svd`, or `eigh` if the matrices are Hermitian.
+ */
+bool kernel_takes_jacobi(const struct launch *launch, const struct spectral *spectral);
+cudaError_t kernel_jacobi(const struct launch *launch, const struct spectral *spectral,
+                          bool is_hermitian);
+bool kernel_takes_eig(const struct launch *launch, const struct spectral *eig);
+cudaError_t kernel_eig(const struct launch *launch, const struct spectral *eig);
 
 /* Sets one column-major matrix to the identity, but with `keeps_lower` not below its diagonal. */
 cudaError_t kernel_unit_diagonal(const struct launch *launch, const struct tensor *a,

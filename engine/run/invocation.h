@@ -69,6 +69,7 @@ struct invocation {
     bool high_priority;
     bool commit_is_sure; /* nothing can fail after the run, so it may overwrite stored elements */
     bool saves_memory;   /* it fuses nothing, copies views, and gives each argument a buffer */
+    bool keeps_nothing;  /* its loops keep no object that is only for them; see loop_origin */
     double spare_work;   /* how much more than the estimate the limit on work allows */
     struct estimate estimate;
     struct planned_row **rows; /* for each loop, for each name that it collects */

@@ -23,7 +23,7 @@ static struct operand operand_of(const struct run *run, const struct call *call,
     operand.origin = operand.is_stored || slot->origin.keeps_derived ? &slot->origin : NULL;
     if (run->innermost && program_depth(run->invocation->program, (int)(slot - run->slots.table)) <
                               run->innermost->loop->depth) {
-        operand.is_invariant = !run->invocation->saves_memory;
+        operand.is_invariant = !run->invocation->keeps_nothing;
         operand.was_checked = run->innermost->pass > 0;
     }
     /* With its range known, a loop's index needs no check when it is converted. */

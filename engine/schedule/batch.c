@@ -50,7 +50,9 @@ void batch_prepare(struct job *job, const struct backend *backend)
     for (int i = 0; i < job->transaction.read_count; i++)
         stored += tensor_bytes(&job->transaction.reads[i].value->tensor);
     job->batch.bytes = max_i64(estimate->peak_bytes - stored, 0);
+    /* Its work is enough to have read all that is stored, and little more. */
     job->batch.fills_device = estimate->work >= LEAST_FILLING_SHARE * backend->default_max_work &&
+                              estimate->work * DTYPE_MAX_SIZE >= (double)stored &&
                               estimate->load <= 2 * WORK_PER_BYTE * (double)stored;
 }
 
@@ -58,7 +60,7 @@ bool batch_must_follow(const struct job *job, const struct job *running)
 {
     return job->batch.key && job->batch.fills_device && running->batch.fills_device &&
            job->batch.key == running->batch.key &&
-           job->invocation.high_priority <= running->invocation.high_priority;
+           job->invocation.high_priority == running->invocation.high_priority;
 }
 
 /* Whether two tensors differ in nothing but the length of their first axis. */

@@ -210,9 +210,12 @@ static enum status run_until_it_fits(struct scheduler *scheduler, struct job *jo
         int64_t limit = device_limit(device), wanted = job->reservation.wanted;
 
         if (status == STATUS_OUT_OF_MEMORY || wanted > limit || job->device_bytes == limit) {
-            if (job->invocation.saves_memory)
+            if (job_program(job)->loop_count > 0 && !job->invocation.keeps_nothing)
+                job->invocation.keeps_nothing = true;
+            else if (job->invocation.saves_memory)
                 return refuse_for_room(job, status, limit);
-            TRY(save_memory(&job->invocation));
+            else
+                TRY(save_memory(&job->invocation));
         } else if (wanted > 0) {
             /* It may want yet more later, but small jobs should still fit beside it. */
             wanted = max_i64(wanted, job->device_bytes);

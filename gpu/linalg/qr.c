@@ -1,8 +1,6 @@
-/* QR uses cuSOLVER for each large matrix, and our own kernel for many small ones. */
+/* QR uses cuSOLVER for each large matrix, and our own kernel for small ones. */
 #include "core/util.h"
 #include "gpu/linalg/linalg.h"
-
-enum { MOST_COLUMNS_FOR_A_WARP = 64 };
 
 /* orgqr's workspace has room for q and for a block of at most this many reflectors. */
 enum { ORGQR_BLOCK = 128 };
@@ -105,11 +103,10 @@ enum status gpu_qr(struct ctx *ctx, const struct tensor *a, const struct tensor 
     struct tensor taus;
     void *info; /* it reports only bad arguments, which the status reports too */
 
+    if (kernel_takes_qr(&gpu->launch, a, q))
+        return cuda_status(kernel_qr(&gpu->launch, a, q), "qr");
     TRY(gpu_refuse_capture(ctx));
     TRY(ctx_tensor(ctx, &taus, a->dtype, 2, (int64_t[]){a->shape[0], n}));
-    if (gpu_prefers_batched(a) && n <= MOST_COLUMNS_FOR_A_WARP)
-        return cuda_status(kernel_qr(&gpu->launch, a, q, taus.data), "batched qr");
-
     TRY(ctx_scratch(ctx, sizeof(int), &info));
     TRY(solver_status(cusolverDnXgeqrf_bufferSize(gpu->solver, gpu->solver_params, m, n, type,
                                                   a->data, m, type, taus.data, type,

@@ -1,13 +1,17 @@
 /*
- * Singular values and eigenvalues on cuSOLVER. Stacks of small matrices go to its batched Jacobi
- * methods. If those fail, the routines that take one matrix at a time try again.
+ * Singular values and eigenvalues. Small matrices go to our own kernels. The rest, and any on which
+ * those fail, go to cuSOLVER.
  */
 #include "core/util.h"
 #include "gpu/linalg/linalg.h"
 
 #include <pthread.h>
 
-enum { LARGEST_FOR_JACOBI = 32, JACOBI_CHUNK = 32768 };
+/* A kernel that has one multiprocessor beats cuSOLVER on a lone matrix up to this size. */
+enum { LARGEST_ALONE = 64 };
+
+/* The batched eigh gets at most this many elements at a time. */
+#define MOST_BATCHED (INT64_C(1) << 24)
 
 /* cuSOLVER's arguments for the matrices of a stack from some index on. */
 struct problem {
@@ -34,7 +38,7 @@ static struct problem problem_at(struct ctx *ctx, const struct spectral *args, i
         .values_type = gpu_data_type(args->values.dtype),
         .mode = args->right.data ? CUSOLVER_EIG_MODE_VECTOR : CUSOLVER_EIG_MODE_NOVECTOR,
         .n = (int)n,
-        .count = (int)min_i64(JACOBI_CHUNK, args->a.shape[0] - index),
+        .count = (int)min_i64(max_i64(1, MOST_BATCHED / n / n), args->a.shape[0] - index),
         .a = tensor_at(&args->a, index * n * n),
         .values = tensor_at(&args->values, index * n),
         .left = args->left.data ? tensor_at(&args->left, index * n * n) : NULL,
@@ -86,35 +90,17 @@ static cusolverStatus_t geev(const struct problem *p, struct workspace *work)
                            work->host, work->host_bytes, p->info);
 }
 
-/* This writes v rather than vᴴ. Without `work`, this and syevj only set `size`. */
-static cusolverStatus_t gesvdj(const struct problem *p, void *work, int *size)
+static cusolverStatus_t syev_batched(const struct problem *p, struct workspace *work)
 {
-    int n = p->n;
-
-    if (!work)
-        return CALL_BY_TYPE(
-            p->dtype, cusolverDnSgesvdjBatched_bufferSize, cusolverDnDgesvdjBatched_bufferSize,
-            cusolverDnCgesvdjBatched_bufferSize, cusolverDnZgesvdjBatched_bufferSize,
-            p->gpu->solver, p->mode, n, n, p->a, n, p->values, p->left, n, p->right, n, size,
-            p->gpu->svd_jacobi, p->count);
-    return CALL_BY_TYPE(p->dtype, cusolverDnSgesvdjBatched, cusolverDnDgesvdjBatched,
-                        cusolverDnCgesvdjBatched, cusolverDnZgesvdjBatched, p->gpu->solver, p->mode,
-                        n, n, p->a, n, p->values, p->left, n, p->right, n, work, *size, p->info,
-                        p->gpu->svd_jacobi, p->count);
-}
-
-static cusolverStatus_t syevj(const struct problem *p, void *work, int *size)
-{
-    if (!work)
-        return CALL_BY_TYPE(p->dtype, cusolverDnSsyevjBatched_bufferSize,
-                            cusolverDnDsyevjBatched_bufferSize, cusolverDnCheevjBatched_bufferSize,
-                            cusolverDnZheevjBatched_bufferSize, p->gpu->solver, p->mode,
-                            CUBLAS_FILL_MODE_LOWER, p->n, p->a, p->n, p->values, size,
-                            p->gpu->eigh_jacobi, p->count);
-    return CALL_BY_TYPE(p->dtype, cusolverDnSsyevjBatched, cusolverDnDsyevjBatched,
-                        cusolverDnCheevjBatched, cusolverDnZheevjBatched, p->gpu->solver, p->mode,
-                        CUBLAS_FILL_MODE_LOWER, p->n, p->a, p->n, p->values, work, *size, p->info,
-                        p->gpu->eigh_jacobi, p->count);
+    if (!work->allocated)
+        return cusolverDnXsyevBatched_bufferSize(p->gpu->solver, p->gpu->solver_params, p->mode,
+                                                 CUBLAS_FILL_MODE_LOWER, p->n, p->type, p->a, p->n,
+                                                 p->values_type, p->values, p->type,
+                                                 &work->device_bytes, &work->host_bytes, p->count);
+    return cusolverDnXsyevBatched(p->gpu->solver, p->gpu->solver_params, p->mode,
+                                  CUBLAS_FILL_MODE_LOWER, p->n, p->type, p->a, p->n, p->values_type,
+                                  p->values, p->type, work->device, work->device_bytes, work->host,
+                                  work->host_bytes, p->info, p->count);
 }
 
 /* Runs a routine on each matrix or, given `failures`, on those whose entry in it is nonzero. */
@@ -124,6 +110,7 @@ static enum status solve_each(struct ctx *ctx, const struct spectral *args, rout
     struct problem p = problem_at(ctx, args, 0);
     struct workspace work = {0};
 
+    TRY(gpu_refuse_capture(ctx));
     if (run(&p, &work) != CUSOLVER_STATUS_SUCCESS)
         return FAIL(STATUS_TOO_LARGE, "cuSOLVER cannot decompose a matrix of %d rows", p.n);
     TRY(workspace_allocate(ctx, &work));
@@ -137,56 +124,39 @@ static enum status solve_each(struct ctx *ctx, const struct spectral *args, rout
     return STATUS_OK;
 }
 
-static enum status solve_by_jacobi(struct ctx *ctx, const struct spectral *args, bool singular,
-                                   cusolverEigMode_t mode)
+static enum status eigh_in_batches(struct ctx *ctx, const struct spectral *args)
 {
-    for (int64_t first = 0; first < args->a.shape[0]; first += JACOBI_CHUNK) {
+    TRY(gpu_refuse_capture(ctx));
+    for (int64_t first = 0; first < args->a.shape[0];) {
         struct problem p = problem_at(ctx, args, first);
         struct cleanup before = ctx->scratch;
-        void *work;
-        int size;
+        struct workspace work = {0};
 
-        p.mode = mode;
-        TRY(solver_status((singular ? gesvdj : syevj)(&p, NULL, &size), "sizing a batch"));
-        TRY(ctx_scratch(ctx, max_i64(size, 1) * dtype_size(p.dtype), &work));
-        TRY(solver_status((singular ? gesvdj : syevj)(&p, work, &size), "decomposing a batch"));
+        TRY(solver_status(syev_batched(&p, &work), "sizing a batch"));
+        TRY(workspace_allocate(ctx, &work));
+        TRY(solver_status(syev_batched(&p, &work), "decomposing a batch"));
         TRY(ctx_rewind(ctx, before));
+        first += p.count;
     }
     return STATUS_OK;
 }
 
-/* Runs the Jacobi method on a copy, so that the matrices survive for a second try. */
-static enum status solve_many(struct ctx *ctx, const struct spectral *args, bool singular)
+/* Sets `failures` to a copy of `info` on the host, or to NULL if it is all zeros. */
+static enum status fetch_failures(struct ctx *ctx, const struct spectral *args, void **failures)
 {
-    const struct tensor *a = &args->a;
-    struct spectral copy = *args;
-    int64_t failed;
-    void *failures;
+    int64_t first;
 
-    TRY(ctx_matrices(ctx, &copy.a, a->dtype, a->shape[0], a->shape[1], a->shape[2]));
-    TRY(ctx_copy(ctx, &copy.a, a, false));
-    if (singular && !args->left.data)
-        TRY(ctx_matrices(ctx, &copy.left, a->dtype, a->shape[0], a->shape[1], a->shape[2]));
-    if (singular)
-        TRY(ctx_matrices(ctx, &copy.right, a->dtype, a->shape[0], a->shape[1], a->shape[2]));
-    TRY(solve_by_jacobi(ctx, &copy, singular, problem_at(ctx, args, 0).mode));
-    if (singular && args->right.data) {
-        struct tensor transposed = tensor_transposed(&copy.right);
-
-        TRY(ctx_copy(ctx, &args->right, &transposed, true));
-    }
-    TRY(ctx->backend->math.find(ctx, &args->info, PART_ALL, IS_NONZERO, &failed));
-    if (failed < 0)
-        return !singular && args->right.data ? ctx_copy(ctx, a, &copy.a, false) : STATUS_OK;
-    if (!singular) /* eigh's vectors overwrite the matrices, so all are solved again */
-        return solve_each(ctx, args, syevd, NULL);
-    TRY(ctx_host_scratch(ctx, tensor_bytes(&args->info), &failures));
-    TRY(ctx_fetch(ctx, failures, &args->info));
-    return solve_each(ctx, args, gesvd, failures);
+    *failures = NULL;
+    TRY(ctx->backend->math.find(ctx, &args->info, PART_ALL, IS_NONZERO, &first));
+    if (first < 0)
+        return STATUS_OK;
+    TRY(ctx_host_scratch(ctx, tensor_bytes(&args->info), failures));
+    return ctx_fetch(ctx, *failures, &args->info);
 }
 
 static enum status svd_each_with_vectors(struct ctx *ctx, const struct spectral *args)
 {
+    TRY(gpu_refuse_capture(ctx));
     for (int64_t i = 0; i < args->a.shape[0]; i++) {
         struct spectral one = {
             tensor_narrowed(&args->a, 0, i, 1), tensor_narrowed(&args->values, 0, i, 1),
@@ -206,36 +176,52 @@ static enum status svd_each_with_vectors(struct ctx *ctx, const struct spectral 
     return STATUS_OK;
 }
 
-static bool suits_jacobi(const struct tensor *stack)
+static bool suits_own_kernel(const struct tensor *stack)
 {
-    return gpu_prefers_batched(stack) && stack->shape[1] <= LARGEST_FOR_JACOBI;
+    return stack->shape[1] <= LARGEST_ALONE || gpu_prefers_batched(stack);
 }
 
 enum status gpu_svd(struct ctx *ctx, const struct spectral *svd)
 {
-    TRY(gpu_refuse_capture(ctx));
-    if (svd->right.data && svd->a.shape[1] > LARGEST_FOR_JACOBI)
-        return svd_each_with_vectors(ctx, svd);
-    return suits_jacobi(&svd->a) ? solve_many(ctx, svd, true) : solve_each(ctx, svd, gesvd, NULL);
+    const struct launch *launch = &gpu_of(ctx)->launch;
+    void *failures;
+
+    if (!suits_own_kernel(&svd->a) || !kernel_takes_jacobi(launch, svd))
+        return svd->right.data ? svd_each_with_vectors(ctx, svd)
+                               : solve_each(ctx, svd, gesvd, NULL);
+    TRY(cuda_status(kernel_jacobi(launch, svd, false), "svd"));
+    TRY(fetch_failures(ctx, svd, &failures));
+    return failures ? solve_each(ctx, svd, gesvd, failures) : STATUS_OK;
 }
 
 enum status gpu_eigh(struct ctx *ctx, const struct spectral *eigh)
 {
-    TRY(gpu_refuse_capture(ctx));
-    return suits_jacobi(&eigh->a) ? solve_many(ctx, eigh, false)
-                                  : solve_each(ctx, eigh, syevd, NULL);
+    const struct launch *launch = &gpu_of(ctx)->launch;
+
+    /* For Hermitian matrices Jacobi's method always converges. */
+    if (suits_own_kernel(&eigh->a) && kernel_takes_jacobi(launch, eigh))
+        return cuda_status(kernel_jacobi(launch, eigh, true), "eigh");
+    return gpu_prefers_batched(&eigh->a) ? eigh_in_batches(ctx, eigh)
+                                         : solve_each(ctx, eigh, syevd, NULL);
 }
 
 enum status gpu_eig(struct ctx *ctx, const struct spectral *eig)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    const struct launch *launch = &gpu_of(ctx)->launch;
+    void *failures = NULL;
 
-    TRY(gpu_refuse_capture(ctx));
+    if (suits_own_kernel(&eig->a) && kernel_takes_eig(launch, eig)) {
+        TRY(cuda_status(kernel_eig(launch, eig), "eig"));
+        TRY(fetch_failures(ctx, eig, &failures));
+        if (!failures)
+            return STATUS_OK;
+    }
     if (!guards_apply(&gpu_of(ctx)->guards, FAULT_GEEV_RACE))
-        return solve_each(ctx, eig, geev, NULL);
+        return solve_each(ctx, eig, geev, failures);
     pthread_mutex_lock(&lock);
 
-    enum status status = solve_each(ctx, eig, geev, NULL);
+    enum status status = solve_each(ctx, eig, geev, failures);
 
     pthread_mutex_unlock(&lock);
     return status;

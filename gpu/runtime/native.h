@@ -57,8 +57,6 @@ struct gpu_context {
     void *workspace; /* shared by cuBLAS and our kernels, which take turns on the stream */
     cusolverDnHandle_t solver;
     cusolverDnParams_t solver_params;
-    gesvdjInfo_t svd_jacobi;
-    syevjInfo_t eigh_jacobi;
     cusparseHandle_t sparse;
     struct fft_plan fft_plans[FFT_PLANS];
     uint64_t fft_plans_made;

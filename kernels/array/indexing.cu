@@ -236,6 +236,7 @@ cudaError_t launch_sums(const launch *where, indexing s, int extent, int64_t *fa
     constexpr int64_t SHORTEST_LINE = 8;
     int last = s.walk.rank - 1;
     bool has_lines = last > 0 && s.walk.stride[INDEXING_INDICES][last] == 0 &&
+                     s.walk.stride[INDEXING_INDEXED][last] != 0 &&
                      s.walk.shape[last] >= SHORTEST_LINE;
     walk_axis line = walk_take(&s.walk, has_lines ? last : -1);
 

@@ -75,6 +75,10 @@ using real_of = decltype(real_part(T{}));
 template <typename R>
 constexpr R epsilon = sizeof(R) == 4 ? 0x1p-23 : 0x1p-52;
 
+/* A number of size near 1 can be divided by this, even after a few thousand are summed. */
+template <typename R>
+constexpr R least_size = sizeof(R) == 4 ? 0x1p-100 : 0x1p-970;
+
 template <typename T>
 __device__ T conjugate(T x)
 {
@@ -91,6 +95,36 @@ __device__ real_of<T> modulus(T x)
         return fabs(x);
     else
         return hypot(x.re, x.im);
+}
+
+template <typename T>
+__device__ real_of<T> squared(T x)
+{
+    if constexpr (std::is_floating_point_v<T>)
+        return x * x;
+    else
+        return x.re * x.re + x.im * x.im;
+}
+
+/* Returns x over its modulus, or ±1 if that is too small to have all its digits. */
+template <typename T>
+__device__ T phase(T x)
+{
+    if constexpr (std::is_floating_point_v<T>) {
+        return copysign(T(1), x);
+    } else {
+        real_of<T> size = modulus(x);
+
+        return size > least_size<real_of<T>> ? x / size : T(phase(x.re));
+    }
+}
+
+template <typename R>
+__device__ complex<R> square_root(complex<R> x)
+{
+    R large = sqrt((modulus(x) + fabs(x.re)) / 2), small = large > 0 ? x.im / (2 * large) : 0;
+
+    return x.re >= 0 ? complex<R>{large, small} : complex<R>{fabs(small), copysign(large, x.im)};
 }
 
 /* Returns |re| + |im|, by which LAPACK compares pivots. */

@@ -49,7 +49,7 @@ __device__ real_of<T> solve_columns(small_system<T> &f, const small_solve &s, in
         for (int row = 0; row < n && column < written; row++)
             static_cast<T *>(s.out.data)[(f.own.matrix * n + row) * written + column] = f.x(row);
     }
-    return f.own.reduce(inverse_norm, larger<real_of<T>>);
+    return reduce_lanes(inverse_norm, f.own.lanes, larger<real_of<T>>);
 }
 
 template <typename T>
@@ -124,7 +124,7 @@ __global__ void factor_in_place(team_layout layout, T *matrices, int n, int64_t 
         failed |= !(real_part(f.a(row, row)) > 0);
     }
     if (info)
-        info[own.matrix] = own.any(failed);
+        info[own.matrix] = any_lane(failed, own.lanes);
 }
 
 } // namespace

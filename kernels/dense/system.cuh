@@ -45,8 +45,9 @@ struct small_system {
                 a(i, i) = real_part(a(i, i));
             least = fmin(least, modulus(a(i, i)));
         }
-        least = own.reduce(least, [](R x, R y) { return fmin(x, y); });
-        is_valid = own.any(has_read) | !(own.sum(unread) > 2 * epsilon<R> * least);
+        least = reduce_lanes(least, own.lanes, [](R x, R y) { return fmin(x, y); });
+        is_valid = any_lane(has_read, own.lanes) |
+                   !(sum_lanes(unread, own.lanes) > 2 * epsilon<R> * least);
         __syncwarp();
     }
 
@@ -62,30 +63,17 @@ struct small_system {
             largest = larger(sum, largest);
         }
         __syncwarp();
-        return own.reduce(largest, larger<R>);
+        return reduce_lanes(largest, own.lanes, larger<R>);
     }
 
     /* Subtracts a(row, k) times row k from a row, in the columns between k and `end`. */
     __device__ void eliminate(int row, int k, int end) const
     {
-        constexpr int DEPTH = 4;
         T multiplier = a(row, k);
-        int column = k + 1;
 
-        /* The loads come first, since the compiler cannot tell that no store changes them. */
-        for (; column + DEPTH <= end; column += DEPTH) {
-            T updated[DEPTH];
-
-#pragma unroll
-            for (int j = 0; j < DEPTH; j++)
-                updated[j] = a(row, column + j) - multiplier * a(k, column + j);
-#pragma unroll
-            for (int j = 0; j < DEPTH; j++)
-                a(row, column + j) = updated[j];
-        }
-#pragma unroll 1
-        for (; column < end; column++)
-            a(row, column) = a(row, column) - multiplier * a(k, column);
+        update_in_batches(
+            k + 1, end, 1, [&](int column) { return a(row, column) - multiplier * a(k, column); },
+            [&](int column) -> T & { return a(row, column); });
     }
 
     __device__ void swap_in_pivot(int k)
@@ -185,6 +173,6 @@ struct small_system {
 template <typename T>
 team_layout plan_systems(const launch *where, int64_t count, int64_t n, bool solves)
 {
-    return plan_teams<T>(where, count, n,
+    return plan_teams<T>(where, count, power_of_two_from(n, WARP), WARP,
                          [=](int lanes) { return tile_elements(n, n) + n + solves * n * lanes; });
 }

@@ -1,11 +1,13 @@
 /*
- * A team is a power of two of adjacent lanes, up to a warp, that works on one small matrix in
- * shared memory. The teams of a warp keep in step: whatever involves other lanes must be reached by
- * all.
+ * A team is a power of two of adjacent threads that works on one small matrix in shared memory. A
+ * team of more than a warp is a whole block. Smaller teams keep in step with the others of their
+ * warp: whatever involves other lanes must be reached by all of them.
  */
 #pragma once
 
 #include "kernels/dense/number.cuh"
+
+constexpr int LARGEST_TEAM = 512;
 
 struct team_layout {
     int64_t count; /* of matrices */
@@ -25,9 +27,63 @@ struct tile {
     }
 };
 
-__host__ __device__ inline int tile_elements(int64_t rows, int64_t columns)
+inline int64_t tile_elements(int64_t rows, int64_t columns)
 {
-    return static_cast<int>((rows | 1) * columns);
+    return (rows | 1) * columns;
+}
+
+/* Gives each of `width` adjacent lanes, up to a warp, their values combined. */
+template <typename V, typename Combine>
+__device__ V reduce_lanes(V value, int width, Combine combine)
+{
+    for (int distance = width / 2; distance > 0; distance /= 2)
+        value = combine(value, __shfl_xor_sync(WHOLE_WARP, value, distance));
+    return value;
+}
+
+template <typename V>
+__device__ V sum_lanes(V value, int width)
+{
+    if constexpr (std::is_arithmetic_v<V>)
+        return reduce_lanes(value, width, [](V a, V b) { return a + b; });
+    else
+        return {sum_lanes(value.re, width), sum_lanes(value.im, width)};
+}
+
+__device__ inline bool any_lane(bool value, int width)
+{
+    return reduce_lanes(int{value}, width, [](int a, int b) { return a | b; });
+}
+
+/* Returns the larger, or NaN if either is. */
+template <typename R>
+__device__ R larger(R a, R b)
+{
+    return a > b || isnan(a) ? a : b;
+}
+
+/*
+ * Sets place(i) = value(i) for every `step`th i in a range. Several values are found before any is
+ * stored, since the compiler cannot tell that no store changes the next one's operands.
+ */
+template <typename Value, typename Place>
+__device__ void update_in_batches(int i, int end, int step, Value value, Place place)
+{
+    constexpr int DEPTH = 4;
+
+    for (; i + (DEPTH - 1) * step < end; i += DEPTH * step) {
+        decltype(value(i)) found[DEPTH];
+
+#pragma unroll
+        for (int j = 0; j < DEPTH; j++)
+            found[j] = value(i + j * step);
+#pragma unroll
+        for (int j = 0; j < DEPTH; j++)
+            place(i + j * step) = found[j];
+    }
+#pragma unroll 1
+    for (; i < end; i += step)
+        place(i) = value(i);
 }
 
 template <typename T>
@@ -35,6 +91,7 @@ struct team {
     int lane, lanes;
     int64_t matrix;
     bool has_work; /* otherwise its whole warp has none; the rest of the last warp repeats work */
+    bool keeps_step = true; /* a team of one lane may clear this, and go its own way */
     T *memory;
 
     __device__ explicit team(team_layout layout)
@@ -55,72 +112,79 @@ struct team {
 
     __device__ tile<T> take_tile(int rows, int columns)
     {
-        return {take(tile_elements(rows, columns)), rows | 1};
+        return {take((rows | 1) * columns), rows | 1};
     }
 
-    /* Gives every lane the team's values combined. */
-    template <typename V, typename Combine>
-    __device__ V reduce(V value, Combine combine) const
+    __device__ void sync() const
     {
-        for (int distance = lanes / 2; distance > 0; distance /= 2)
-            value = combine(value, __shfl_xor_sync(WHOLE_WARP, value, distance));
-        return value;
+        if (lanes > WARP)
+            __syncthreads();
+        else if (keeps_step)
+            __syncwarp();
     }
 
-    template <typename V>
-    __device__ V sum(V value) const
+    /* Returns whether a value is true in any of the threads that keep in step with this one. */
+    __device__ bool any_in_step(bool value) const
     {
-        if constexpr (std::is_arithmetic_v<V>)
-            return reduce(value, [](V a, V b) { return a + b; });
-        else
-            return {sum(value.re), sum(value.im)};
+        return lanes > WARP ? __syncthreads_or(value) : __any_sync(WHOLE_WARP, value);
     }
 
-    __device__ bool any(bool value) const
+    /* Calls visit(row, column) in column-major order, and then waits for the team. */
+    template <typename Visit>
+    __device__ void for_each(int rows, int columns, Visit visit) const
     {
-        return reduce(int{value}, [](int a, int b) { return a | b; });
+#pragma unroll 4
+        for (int i = lane; i < rows * columns; i += lanes) {
+            int column = static_cast<int>(static_cast<unsigned>(i) / rows);
+
+            visit(i - column * rows, column);
+        }
+        sync();
     }
 
     /* Copies a matrix with any strides into a tile, reading along its memory. */
     __device__ void load(tile<T> to, const T *from, int rows, int columns, int64_t down,
                          int64_t across) const
     {
-        bool by_columns = llabs(down) < llabs(across);
-        int lines = by_columns ? columns : rows, length = by_columns ? rows : columns;
+        bool by_rows = llabs(across) < llabs(down);
 
-        for (int i = lane; i < length; i += lanes)
-#pragma unroll 8
-            for (int line = 0; line < lines; line++) {
-                int row = by_columns ? i : line, column = by_columns ? line : i;
+        for_each(by_rows ? columns : rows, by_rows ? rows : columns, [&](int i, int j) {
+            int row = by_rows ? j : i, column = by_rows ? i : j;
 
-                to(row, column) = from[row * down + column * across];
-            }
-        __syncwarp();
+            to(row, column) = from[row * down + column * across];
+        });
     }
 };
 
-/* Returns the larger, or NaN if either is. */
-template <typename R>
-__device__ R larger(R a, R b)
+__host__ __device__ inline int power_of_two_from(int64_t least, int most)
 {
-    return a > b || isnan(a) ? a : b;
+    int power = 1;
+
+    while (power < least && power < most)
+        power *= 2;
+    return power;
 }
 
 /*
- * Lays out teams for `count` matrices that can each keep `width` lanes busy. `elements(lanes)` is a
- * team's need for shared memory. The layout has no lanes if the device cannot meet that.
+ * Lays out teams of `least` to `most` lanes for `count` matrices. `elements(lanes)` is a team's
+ * need for shared memory. The layout has no lanes if the device cannot meet that.
  */
 template <typename T, typename Elements>
-team_layout plan_teams(const launch *where, int64_t count, int64_t width, Elements elements)
+team_layout plan_teams(const launch *where, int64_t count, int least, int most, Elements elements)
 {
-    for (int lanes = 1; lanes <= WARP; lanes *= 2) {
-        /* An odd multiple of `lanes` puts the teams of a warp in different banks. */
-        int64_t own = (divide_up(elements(lanes), lanes) | 1) * lanes;
-        bool fits = own * (WARP / lanes) * int64_t{sizeof(T)} <= where->max_shared_bytes;
-        bool has_idle_warps = count * lanes < int64_t{WARP} * where->multiprocessors;
+    /* A multiprocessor wants this many threads, which then cannot have more bytes each. */
+    constexpr int64_t BUSY_THREADS = 256, BYTES_PER_LANE = 256;
 
-        if (fits && count * lanes / WARP < where->max_blocks &&
-            (lanes == WARP || (lanes >= width && !has_idle_warps)))
+    for (int lanes = least; lanes <= most; lanes *= 2) {
+        /* An odd multiple of `lanes` puts the teams of a warp in different banks. */
+        int64_t own =
+            lanes < WARP ? (divide_up(elements(lanes), lanes) | 1) * lanes : elements(lanes);
+        int64_t bytes = own * int64_t{sizeof(T)};
+        bool is_enough = count * lanes >= BUSY_THREADS * where->multiprocessors &&
+                         bytes <= BYTES_PER_LANE * lanes;
+
+        if ((is_enough || lanes == most) && count < where->max_blocks &&
+            bytes * divide_up(WARP, lanes) <= where->max_shared_bytes)
             return {count, lanes, static_cast<int>(own)};
     }
     return {};
@@ -131,12 +195,13 @@ template <typename T, typename... Params, typename... Args>
 cudaError_t launch_teams(const launch *where, team_layout layout,
                          void (*kernel)(team_layout, Params...), Args... args)
 {
-    constexpr int SMALL_BYTES = 6 << 10;
-    int warp_bytes = WARP / layout.lanes * layout.elements * static_cast<int>(sizeof(T));
-    int64_t warps = divide_up(layout.count * layout.lanes, WARP);
-    /* A multiprocessor holds few blocks, so warps that need little memory share one. */
-    int together = warp_bytes <= SMALL_BYTES && warps > 4 * where->multiprocessors ? 4 : 1;
+    constexpr int SMALL_BYTES = 6 << 10, WARPS_TOGETHER = 4;
+    int threads = max(layout.lanes, WARP), bytes = layout.elements * static_cast<int>(sizeof(T));
 
-    return launch_shared(where, divide_up(warps, together), together * WARP, together * warp_bytes,
-                         kernel, layout, args...);
+    /* A multiprocessor holds few blocks, so warps that need little memory share one. */
+    if (threads == WARP && WARP / layout.lanes * bytes <= SMALL_BYTES &&
+        layout.count * layout.lanes > WARPS_TOGETHER * WARP * where->multiprocessors)
+        threads *= WARPS_TOGETHER;
+    return launch_shared(where, divide_up(layout.count * layout.lanes, threads), threads,
+                         threads / layout.lanes * bytes, kernel, layout, args...);
 }

@@ -85,8 +85,10 @@ static enum status factor_b(struct ctx *ctx, const struct call *call, const stru
 
     struct tensor repeated = stack_spread(&factor.factors, &call->in[B]);
 
+    *factors = factor.factors;
     tensor_broadcast(&repeated, a->rank, a->shape);
-    TRY(stack_clone(ctx, factors, &repeated));
+    if (call->operand[B].origin || tensor_batch(a) > factors->shape[0])
+        TRY(stack_clone(ctx, factors, &repeated));
     return keep_hermitian(ctx, factors);
 }
 

@@ -150,6 +150,16 @@ static enum status refuse_getrf(struct ctx *ctx, const struct tensor *a, const s
     return STATUS_NOT_CAPTURABLE;
 }
 
+static enum status refuse_pair(struct ctx *ctx, const struct tensor *a, const struct tensor *other)
+{
+    return STATUS_NOT_CAPTURABLE;
+}
+
+static enum status refuse_spectral(struct ctx *ctx, const struct spectral *spectral)
+{
+    return STATUS_NOT_CAPTURABLE;
+}
+
 static enum status refuse_nonzero(struct ctx *ctx, const struct nonzero *nonzero)
 {
     return STATUS_NOT_CAPTURABLE;
@@ -173,6 +183,10 @@ static enum status begin(struct ctx *ctx)
                                                      .generate = record_generate,
                                                      .gemm = record_gemm,
                                                      .getrf = refuse_getrf,
+                                                     .potrf = refuse_pair,
+                                                     .qr = refuse_pair,
+                                                     .svd = refuse_spectral,
+                                                     .eigh = refuse_spectral,
                                                      .trsm = record_trsm,
                                                      .permute_rows = record_permute}};
 

@@ -187,6 +187,13 @@ def test_a_solve_warns_fails_and_reports_its_condition_to_the_pass(client):
     assert_problem(reply, 422, "singular_matrix", "/steps/0/steps/1/a", "solve in pass 850: ")
 
 
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+def test_single_precision_has_its_own_limit_in_a_graph(client, dtype):
+    inputs, steps = scaled_solves(np.where(np.arange(300) == 250, 1e-10, 1))
+    [warning] = run(client, {"all": inputs["all"].astype(dtype)}, steps)["meta"]["warnings"]
+    assert warning["detail"].startswith("solve in pass 250: ")
+
+
 def test_a_warning_in_every_pass_comes_once(client):
     big = np.full(2000, 2**60 + 1)
     body = step("take", "n", x=big, indices="$i"), step("add", "x", a="$x", b="$n")
@@ -243,6 +250,26 @@ def test_a_fixed_input_is_converted_once(backend, rng, kind):
         assert device_stats(server)["used_bytes"] - before >= 4 * a.size  # the copy is cached
         server.request("DELETE", "/v1/tensors/a")
         assert_nothing_left(server)
+
+
+def test_a_loop_that_has_no_room_for_its_copies_still_fuses(backend):
+    body = [step("gemm", "x", a=ref(name), b="$x") for name in "abcd"]
+    body += [
+        step("subtract", "d", a="$x", b=np.zeros((3000, 1))),
+        step("max", "x", x="$d", axis=0),
+    ]
+    with Server("--backend", backend, "--devices", "0", "--device-memory", "5M") as server:
+        for name in "abcd":
+            server.put(name, np.eye(400, dtype=np.int8))
+        got = run(server, {"x": np.arange(400.0)}, loop(3, *body, carry=["x"]))
+    assert np.array_equal(got["x"], np.arange(400))
+
+
+def test_an_inner_loop_factors_anew_what_an_outer_one_changes(client):
+    inner = loop(3, step("lstsq", "fit", a="$a", b="$x"), carry={"x": [[8], "$fit.result"]})
+    body = step("add", "a", a=[[1]], b="$i"), inner
+    got = run(client, {}, loop(60, *body, index="i", collect={"x": "$loop.x"}))
+    np.testing.assert_allclose(got["x"][:, 0], 8 / np.arange(1, 61) ** 3)
 
 
 def test_a_value_that_only_an_inner_loop_leaves_alone_is_checked_in_each_pass(client):
