@@ -16,6 +16,7 @@ from bench import (
     saved,
     small,
     stored,
+    sweep,
     wire,
 )
 from bench.report import Table
@@ -33,6 +34,7 @@ SECTIONS = {
     "kernels": kernels.measure,
     "elements": elements.measure,
     "indexing": indexing.measure,
+    "sweep": sweep.measure,
     "custom": custom.measure,
     "scaling": process.measure_scaling,
     "start": process.measure_start,

@@ -21,7 +21,7 @@ class Host:
         return x.astype("float32" if dtype.endswith("float16") else dtype)
 
     def wide(self, x: Any) -> Any:
-        return x.astype(np.float64)
+        return x.astype(np.result_type(x, np.float64))
 
     def wall_time(self, work: Work) -> float:
         start = time.perf_counter()
@@ -66,7 +66,7 @@ class Device(Host):
         return self.library.tensor(x, device="cuda").to(getattr(self.library, dtype))
 
     def wide(self, x: Any) -> Any:
-        return x.double()
+        return x.cdouble() if x.is_complex() else x.double()
 
     def wall_time(self, work: Work) -> float:
         self.library.cuda.synchronize()

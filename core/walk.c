@@ -118,3 +118,27 @@ void walk_prepare(struct walk *walk)
         walk->reciprocal[axis] = (uint64_t)((((__uint128_t)1 << (64 + shift)) - 1) / length + 1);
     }
 }
+
+bool walk_pair_elements(struct walk *walk, int64_t size, void *const *data, unsigned uniform)
+{
+    int last = walk->rank - 1;
+    bool can = last >= 0 && size < DTYPE_MAX_SIZE && walk->shape[last] % 2 == 0;
+
+    for (int i = 0; i < walk->operands && can; i++) {
+        bool is_paired = data[i] && !(uniform >> i & 1);
+
+        can = !data[i] || walk->stride[i][last] == is_paired;
+        can &= !is_paired || (uintptr_t)data[i] % (2 * size) == 0;
+        for (int axis = 0; axis < last && is_paired; axis++)
+            can &= walk->stride[i][axis] % 2 == 0;
+    }
+    if (!can)
+        return false;
+    for (int i = 0; i < walk->operands; i++)
+        for (int axis = 0; axis < last && !(uniform >> i & 1); axis++)
+            walk->stride[i][axis] /= 2;
+    walk->count /= 2;
+    if ((walk->shape[last] /= 2) == 1)
+        walk_take(walk, last);
+    return true;
+}

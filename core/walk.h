@@ -45,6 +45,13 @@ int walk_contiguous_axis(const struct walk *walk, int operand);
 /* Removes an axis so that the caller can loop over it. For axis -1 it returns a length of 1. */
 struct walk_axis walk_take(struct walk *walk, int axis);
 
+/*
+ * If the last axis is whole, aligned pairs of elements of `size` in every operand, this makes each
+ * pair one element, and returns true. It leaves alone the operands that have no `data`, and those
+ * that have a bit in `uniform`, which must not vary along that axis.
+ */
+bool walk_pair_elements(struct walk *walk, int64_t size, void *const *data, unsigned uniform);
+
 /* Returns the offset, in elements, of one operand at step `index` of the walk. */
 int64_t walk_offset(const struct walk *walk, int operand, int64_t index);
 

@@ -132,8 +132,25 @@ static enum status gpu_generate(struct ctx *ctx, const struct generator *generat
     return cuda_status(kernel_generate(launch_of(ctx), generator), "generating elements");
 }
 
+static enum status gpu_softmax(struct ctx *ctx, const struct tensor *out, const struct tensor *x)
+{
+    return cuda_status(kernel_softmax(launch_of(ctx), out, x), "softmax");
+}
+
+static bool gpu_takes_softmax(struct ctx *ctx, const struct tensor *x)
+{
+    return kernel_takes_softmax(launch_of(ctx), x);
+}
+
+static bool gpu_window_is_fast(const struct window *window)
+{
+    return kernel_takes_lines(window) || kernel_takes_tiles(window);
+}
+
 static enum status gpu_window(struct ctx *ctx, const struct window *window)
 {
+    if (kernel_takes_lines(window))
+        return cuda_status(kernel_filter_lines(launch_of(ctx), window), "convolve");
     if (kernel_takes_tiles(window))
         return cuda_status(kernel_convolve_tiles(launch_of(ctx), window), "convolve");
     return cuda_status(kernel_window(launch_of(ctx), window), "sliding window");
@@ -248,7 +265,9 @@ const struct backend gpu_backend = {
     .math.nonzero = gpu_nonzero,
     .math.generate = gpu_generate,
     .math.window = gpu_window,
-    .math.window_is_fast = kernel_takes_tiles,
+    .math.window_is_fast = gpu_window_is_fast,
+    .math.takes_softmax = gpu_takes_softmax,
+    .math.softmax = gpu_softmax,
     .math.small_solve = gpu_small_solve,
     .math.krylov = gpu_krylov,
     .math.spmm = gpu_spmm,

@@ -118,6 +118,15 @@ constexpr bool is_half = std::is_same_v<T, __half> || std::is_same_v<T, __nv_bfl
 template <typename T>
 constexpr bool is_real = is_half<T> || std::is_floating_point_v<T>;
 
+/* This is for the floating types only. */
+template <typename T>
+constexpr dtype dtype_of = std::is_same_v<T, __half>          ? DTYPE_FLOAT16
+                           : std::is_same_v<T, __nv_bfloat16> ? DTYPE_BFLOAT16
+                           : std::is_same_v<T, float>         ? DTYPE_FLOAT32
+                           : std::is_same_v<T, double>        ? DTYPE_FLOAT64
+                           : std::is_same_v<T, float2>        ? DTYPE_COMPLEX64
+                                                              : DTYPE_COMPLEX128;
+
 template <typename T>
 __device__ double to_double(T value)
 {
@@ -125,6 +134,24 @@ __device__ double to_double(T value)
         return static_cast<float>(value);
     else
         return value;
+}
+
+/* Gives each of `width` adjacent lanes, up to a warp, their values combined. */
+template <typename V, typename Combine>
+__device__ V reduce_lanes(V value, int width, Combine combine)
+{
+    for (int distance = width / 2; distance > 0; distance /= 2)
+        value = combine(value, __shfl_xor_sync(WHOLE_WARP, value, distance));
+    return value;
+}
+
+__host__ __device__ inline int power_of_two_from(int64_t least, int most)
+{
+    int power = 1;
+
+    while (power < least && power < most)
+        power *= 2;
+    return power;
 }
 
 /* Gives every lane in each group of `lanes` the largest value, with the least index that has it. */
@@ -149,6 +176,17 @@ using bits_of = std::conditional_t<
     std::conditional_t<sizeof(T) == 2, uint16_t,
                        std::conditional_t<sizeof(T) == 4, uint32_t,
                                           std::conditional_t<sizeof(T) == 8, uint64_t, uint4>>>>;
+
+/* Calls `body` with a value of the one of those that has `size` bytes. */
+template <typename Body>
+auto dispatch_size(int64_t size, Body body)
+{
+    return size == 1   ? body(uint8_t{})
+           : size == 2 ? body(uint16_t{})
+           : size == 4 ? body(uint32_t{})
+           : size == 8 ? body(uint64_t{})
+                       : body(uint4{});
+}
 
 __device__ inline int64_t first_item()
 {

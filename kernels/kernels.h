@@ -39,13 +39,23 @@ cudaError_t kernel_probe(const struct launch *launch, const struct tensor *x, en
                          const struct tensor *norms);
 cudaError_t kernel_permute_rows(const struct launch *launch, const struct tensor *to,
                                 const struct tensor *from, const struct tensor *perm, bool inverse);
-/* kernel_gemm may be called only for a product that kernel_takes_gemm accepts. */
+/* A kernel that has a kernel_takes_ function may be called only for what that accepts. */
 bool kernel_takes_gemm(const struct gemm *gemm);
 cudaError_t kernel_gemm(const struct launch *launch, const struct gemm *gemm);
+bool kernel_takes_products(const struct gemm *gemm);
+cudaError_t kernel_products(const struct launch *launch, const struct gemm *gemm);
+bool kernel_takes_trsv(const struct launch *launch, const struct tensor *x);
+cudaError_t kernel_trsv(const struct launch *launch, const struct tensor *a,
+                        struct triangle triangle, const struct tensor *x);
+bool kernel_takes_softmax(const struct launch *launch, const struct tensor *x);
+cudaError_t kernel_softmax(const struct launch *launch, const struct tensor *out,
+                           const struct tensor *x);
 cudaError_t kernel_conv(const struct launch *launch, const struct conv *conv);
 cudaError_t kernel_generate(const struct launch *launch, const struct generator *generator);
 cudaError_t kernel_window(const struct launch *launch, const struct window *window);
-/* kernel_convolve_tiles is faster for the windows that this accepts. It writes all of y. */
+/* These two are faster than kernel_window, and write all of y. */
+bool kernel_takes_lines(const struct window *window);
+cudaError_t kernel_filter_lines(const struct launch *launch, const struct window *window);
 bool kernel_takes_tiles(const struct window *window);
 cudaError_t kernel_convolve_tiles(const struct launch *launch, const struct window *window);
 bool kernel_takes_small_solve(const struct launch *launch, const struct small_solve *solve);
@@ -105,12 +115,23 @@ cudaError_t kernel_eig(const struct launch *launch, const struct spectral *eig);
 cudaError_t kernel_unit_diagonal(const struct launch *launch, const struct tensor *a,
                                  bool keeps_lower);
 
-/*
- * Factors small or narrow column-major matrices in place, and writes LAPACK's row swaps. Given
- * `failures`, it factors only those whose entry is nonzero, after restoring them from `originals`.
- */
-cudaError_t kernel_getrf(const struct launch *launch, const struct tensor *a, int32_t *swaps,
-                         const void *originals, const int32_t *failures);
+enum { PANEL_MOVES = 96 };
+
+/* A step of the LU of a packed stack: the `width` columns from `first` on, below that row. */
+struct panel {
+    struct tensor a;
+    int64_t *perm;  /* [batch, m], for the steps so far */
+    int32_t *moves; /* a workspace [batch, PANEL_MOVES] */
+    int first, width;
+};
+
+/* Returns the greatest width that fits in shared memory, or 0. */
+int kernel_panel_width(const struct launch *launch, const struct tensor *a, int64_t first);
+/* Factors a panel, swaps the rows of all other columns, and computes the rows of u beside it. */
+cudaError_t kernel_panel(const struct launch *launch, const struct panel *panel);
+
+/* Factors narrow matrices slowly but at any scale, and writes LAPACK's row swaps. */
+cudaError_t kernel_getrf(const struct launch *launch, const struct tensor *a, int32_t *swaps);
 
 /*
  * Call this after the `width` columns from `first` on of one matrix have been factored as a panel.

@@ -32,6 +32,9 @@ struct math {
 
     enum status (*map)(struct ctx *ctx, const struct map *map);
     enum status (*reduce)(struct ctx *ctx, const struct reduce *reduce);
+    /* Optional. Both tensors are packed [rows, n] of one real type, and may be the same. */
+    bool (*takes_softmax)(struct ctx *ctx, const struct tensor *x);
+    enum status (*softmax)(struct ctx *ctx, const struct tensor *out, const struct tensor *x);
     enum status (*scan)(struct ctx *ctx, const struct scan *scan);
     enum status (*sort)(struct ctx *ctx, const struct sort *sort);
     enum status (*topk)(struct ctx *ctx, const struct sort *topk);

@@ -47,6 +47,8 @@ enum status gpu_trsm(struct ctx *ctx, const struct tensor *a, struct triangle tr
     union blas_double_pair one = blas_double_pair(a->dtype, (struct scalar){1, 0});
     const void *alpha = &one;
 
+    if (kernel_takes_trsv(&gpu_of(ctx)->launch, x))
+        return cuda_status(kernel_trsv(&gpu_of(ctx)->launch, a, triangle, x), "trsm");
     if (gpu_prefers_batched(a)) {
         void *a_pointers, *x_pointers;
 

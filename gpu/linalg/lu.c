@@ -1,38 +1,19 @@
 /*
- * LU factorisation uses cuSOLVER for each large matrix, and one batched call for many small ones. A
- * matrix that cuSOLVER cannot be given whole is factored a panel of columns at a time.
+ * LU factorisation uses our own kernels for small matrices and for stacks, and cuSOLVER for each
+ * large matrix. One that cuSOLVER cannot be given whole is factored a panel of columns at a time.
  */
 #include "core/util.h"
 #include "gpu/linalg/linalg.h"
 
 enum { LARGEST_FOR_A_WARP = 128, PANEL_FOR_A_WARP = 16 };
 
-static bool suits_cublas(const struct tensor *a)
-{
-    return !dtype_is_complex(a->dtype) && a->shape[1] == a->shape[2];
-}
+/* One multiprocessor factors a panel, which pays if the stack has a matrix for each so many rows.
+ */
+enum { ROWS_PER_MATRIX = 384 };
 
 static enum status by_own_kernel(struct ctx *ctx, const struct tensor *a, void *swaps)
 {
-    return cuda_status(kernel_getrf(&gpu_of(ctx)->launch, a, swaps, NULL, NULL), "getrf");
-}
-
-/* kernels/dense/lu.cu says why cuBLAS gets only some stacks, and why singular ones are redone. */
-static enum status by_cublas(struct ctx *ctx, const struct tensor *a, int *swaps, int *info)
-{
-    struct gpu_context *gpu = gpu_of(ctx);
-    int batch = (int)a->shape[0], n = (int)a->shape[1];
-    struct tensor originals;
-    void *pointers;
-
-    TRY(ctx_matrices(ctx, &originals, a->dtype, batch, n, n));
-    TRY(ctx_copy(ctx, &originals, a, false));
-    TRY(gpu_matrix_pointers(ctx, a, &pointers));
-    TRY(blas_status(a->dtype == DTYPE_FLOAT32
-                        ? cublasSgetrfBatched(gpu->blas, n, pointers, n, swaps, info, batch)
-                        : cublasDgetrfBatched(gpu->blas, n, pointers, n, swaps, info, batch),
-                    "batched getrf"));
-    return cuda_status(kernel_getrf(&gpu->launch, a, swaps, originals.data, info), "batched getrf");
+    return cuda_status(kernel_getrf(&gpu_of(ctx)->launch, a, swaps), "getrf");
 }
 
 /* The columns of `a` may lie further apart than their length. */
@@ -69,24 +50,53 @@ static struct tensor block(const struct tensor *a, int64_t top, int64_t rows, in
     return tensor_narrowed(&view, 2, left, columns);
 }
 
-/* Updates all other columns after the panel that starts at column `first` has been factored. */
-static enum status eliminate(struct ctx *ctx, const struct tensor *a, const struct tensor *swaps,
-                             int64_t first, int64_t width)
+/* Updates what lies below and after a panel, once its rows of u are known. */
+static enum status update_rest(struct ctx *ctx, const struct tensor *a, int64_t first,
+                               int64_t width)
 {
     int64_t next = first + width, below = a->shape[1] - next, beyond = a->shape[2] - next;
-    struct tensor corner = block(a, first, width, first, width);
     struct tensor lower = block(a, next, below, first, width);
     struct tensor upper = block(a, first, width, next, beyond);
     struct tensor rest = block(a, next, below, next, beyond);
 
-    TRY(cuda_status(kernel_apply_swaps(&gpu_of(ctx)->launch, a, swaps, first, width), "pivoting"));
-    if (beyond > 0)
-        TRY(gpu_trsm(ctx, &corner, (struct triangle){.unit_diagonal = true}, &upper));
     if (beyond == 0 || below == 0)
         return STATUS_OK;
     return gpu_gemm(ctx,
                     &(struct gemm){tensor_transposed(&upper), tensor_transposed(&lower),
                                    tensor_transposed(&rest), .alpha = {-1, 0}, .beta = {1, 0}});
+}
+
+static enum status whole_stack_by_panels(struct ctx *ctx, const struct tensor *a,
+                                         const struct tensor *perm)
+{
+    const struct launch *launch = &gpu_of(ctx)->launch;
+    int64_t steps = min_i64(a->shape[1], a->shape[2]);
+    struct tensor moves;
+
+    TRY(ctx_tensor(ctx, &moves, DTYPE_INT32, 2, (int64_t[]){a->shape[0], PANEL_MOVES}));
+    TRY(ctx->backend->math.generate(
+        ctx, &(struct generator){GENERATE_COUNT_UP, *perm, .count = tensor_count(perm)}));
+    for (struct panel panel = {*a, perm->data, .moves = moves.data}; panel.first < steps;
+         panel.first += panel.width) {
+        panel.width = (int)min_i64(kernel_panel_width(launch, a, panel.first), steps - panel.first);
+        TRY(cuda_status(kernel_panel(launch, &panel), "getrf"));
+        TRY(update_rest(ctx, a, panel.first, panel.width));
+    }
+    return STATUS_OK;
+}
+
+/* Updates all other columns after the panel that starts at column `first` has been factored. */
+static enum status eliminate(struct ctx *ctx, const struct tensor *a, const struct tensor *swaps,
+                             int64_t first, int64_t width)
+{
+    int64_t beyond = a->shape[2] - first - width;
+    struct tensor corner = block(a, first, width, first, width);
+    struct tensor upper = block(a, first, width, first + width, beyond);
+
+    TRY(cuda_status(kernel_apply_swaps(&gpu_of(ctx)->launch, a, swaps, first, width), "pivoting"));
+    if (beyond > 0)
+        TRY(gpu_trsm(ctx, &corner, (struct triangle){.unit_diagonal = true}, &upper));
+    return update_rest(ctx, a, first, width);
 }
 
 /* Our own kernel factors the panels if `swaps` is int32, and cuSOLVER does so otherwise. */
@@ -116,24 +126,25 @@ enum status gpu_getrf(struct ctx *ctx, const struct tensor *a, const struct tens
 {
     int64_t m = a->shape[1], n = a->shape[2];
     int64_t limit = gpu_of(ctx)->guards.limit[FAULT_GETRF_OFFSET];
-    bool batched = gpu_prefers_batched(a) && (suits_cublas(a) || n <= LARGEST_FOR_A_WARP);
+    const struct launch *launch = &gpu_of(ctx)->launch;
     struct tensor swaps, info;
 
-    if (!divides && kernel_takes_small_factor(&gpu_of(ctx)->launch, a))
-        return cuda_status(kernel_small_factor(&gpu_of(ctx)->launch, a, perm->data, NULL), "getrf");
+    if (!divides && kernel_takes_small_factor(launch, a))
+        return cuda_status(kernel_small_factor(launch, a, perm->data, NULL), "getrf");
+    if (!divides && m <= ROWS_PER_MATRIX * a->shape[0] && kernel_panel_width(launch, a, 0) > 0)
+        return whole_stack_by_panels(ctx, a, perm);
     TRY(gpu_refuse_capture(ctx));
     if (m > INT32_MAX && (divides || m > limit))
         return FAIL(STATUS_TOO_LARGE, "LU on a GPU takes at most 2^31 - 1 rows");
-    TRY(ctx_tensor(ctx, &swaps, batched || divides ? DTYPE_INT32 : DTYPE_INT64, 2,
+    TRY(ctx_tensor(ctx, &swaps, divides ? DTYPE_INT32 : DTYPE_INT64, 2,
                    (int64_t[]){a->shape[0], min_i64(m, n)}));
     TRY(ctx_tensor(ctx, &info, DTYPE_INT32, 1, a->shape));
-    if (batched)
-        TRY(suits_cublas(a) && !divides ? by_cublas(ctx, a, swaps.data, info.data)
-                                        : by_own_kernel(ctx, a, swaps.data));
+    if (divides && gpu_prefers_batched(a) && n <= LARGEST_FOR_A_WARP)
+        TRY(by_own_kernel(ctx, a, swaps.data));
     else if (divides || m * n > limit)
         TRY(by_panels(ctx, a, &swaps, info.data,
                       divides ? PANEL_FOR_A_WARP : max_i64(1, limit / m)));
     else
         TRY(by_cusolver(ctx, a, &swaps, info.data));
-    return cuda_status(kernel_swaps_to_perm(&gpu_of(ctx)->launch, perm, &swaps), "ordering pivots");
+    return cuda_status(kernel_swaps_to_perm(launch, perm, &swaps), "ordering pivots");
 }

@@ -296,6 +296,8 @@ enum status gpu_gemm(struct ctx *ctx, const struct gemm *gemm)
 
     if (kernel_takes_gemm(gemm))
         return cuda_status(kernel_gemm(&gpu->launch, gemm), "gemm");
+    if (kernel_takes_products(gemm))
+        return cuda_status(kernel_products(&gpu->launch, gemm), "gemm");
     return guards_apply(&gpu->guards, FAULT_GEMM_BROADCAST) ? multiply_unshared(ctx, gemm)
                                                             : multiply(ctx, gemm);
 }

@@ -1,19 +1,51 @@
 /* The strided copy, which does transposes and broadcasts. */
 #include "kernels/common.cuh"
 
+#include "kernels/array/offsets.cuh"
+
 namespace
 {
 
 constexpr int TILE = WARP;
 
-template <typename T>
+/* A thread keeps this many loads in flight. */
+constexpr int DEPTH = 4;
+
+template <typename T, typename Index>
 __global__ void move_elements(const __grid_constant__ walk path, T *to, const T *from)
 {
-    for (int64_t i = first_item(); i < path.count; i += item_stride()) {
-        longlong2 at = offsets_at(path, i);
+    auto count = Index(path.count);
+    auto offset = [&](int operand, Index i) {
+        return path.contiguous >> operand & 1 ? i : strided_offset<1>(path, path.rank, operand, i);
+    };
 
-        to[at.x] = from[at.y];
+    for (int64_t start = int64_t{blockIdx.x} * DEPTH * BLOCK; start < count;
+         start += DEPTH * item_stride()) {
+        Index first = Index(start) + Index(threadIdx.x);
+        T values[DEPTH];
+
+#pragma unroll
+        for (int j = 0; j < DEPTH; j++)
+            values[j] = from[offset(1, min(first + j * BLOCK, count - 1))];
+#pragma unroll
+        for (int j = 0; j < DEPTH; j++)
+            if (first + j * BLOCK < count)
+                to[offset(0, first + j * BLOCK)] = values[j];
     }
+}
+
+template <typename T>
+cudaError_t launch_elements(const launch *where, walk path, T *to, const T *from)
+{
+    int64_t reach = path.count + DEPTH * BLOCK;
+
+    for (int axis = 0; axis < path.rank; axis++)
+        reach += (path.shape[axis] - 1) *
+                 max_i64(llabs(path.stride[0][axis]), llabs(path.stride[1][axis]));
+    walk_prepare(&path);
+    return launch_each(where, divide_up(path.count, DEPTH),
+                       reach <= INT32_MAX ? move_elements<T, int> : move_elements<T, int64_t>, path,
+                       to, from);
 }
 
 /*
@@ -61,8 +93,17 @@ cudaError_t move(const launch *where, walk path, T *to, const T *from)
         return cudaMemcpy2DAsync(to, path.stride[0][0] * sizeof(T), from,
                                  path.stride[1][0] * sizeof(T), path.shape[1] * sizeof(T),
                                  path.shape[0], cudaMemcpyDefault, where->stream);
-    if (crossing < 0 || path.shape[crossing] < TILE / 2 || path.shape[last] < TILE / 2)
-        return launch_over(where, path.count, move_elements<T>, path, to, from);
+    /* A short axis that the source has innermost goes there, so that the source is read only once.
+     */
+    if (crossing >= 0 && path.shape[crossing] < TILE / 2 &&
+        path.shape[crossing] < path.shape[last]) {
+        walk_axis along = walk_take(&path, crossing);
+
+        walk_append(&path, along);
+        return launch_elements(where, path, to, from);
+    }
+    if (crossing < 0 || path.shape[last] < TILE / 2)
+        return launch_elements(where, path, to, from);
 
     walk_axis inner = walk_take(&path, last);
     walk_axis outer = walk_take(&path, crossing);
@@ -77,14 +118,19 @@ cudaError_t kernels_check_device(void)
 {
     cudaFuncAttributes attributes;
 
-    return cudaFuncGetAttributes(&attributes, move_elements<uint8_t>);
+    return cudaFuncGetAttributes(&attributes, move_elements<uint8_t, int>);
 }
 
 cudaError_t kernel_copy(const launch *where, const tensor *to, const tensor *from)
 {
-    return dispatch(to->dtype, [&](auto tag) {
-        using T = bits_of<decltype(tag)>;
-        return move(where, walk_by_memory(to, from), static_cast<T *>(to->data),
-                    static_cast<const T *>(from->data));
+    walk path = walk_by_memory(to, from);
+    int64_t size = dtype_size(to->dtype);
+    void *const data[] = {to->data, from->data};
+
+    while (walk_pair_elements(&path, size, data, 0))
+        size *= 2;
+    return dispatch_size(size, [&](auto tag) {
+        using T = decltype(tag);
+        return move(where, path, static_cast<T *>(to->data), static_cast<const T *>(from->data));
     });
 }

@@ -67,31 +67,6 @@ __global__ void gather_elements(const __grid_constant__ indexing g, int64_t *fai
     }
 }
 
-/* If whole lines are gathered, this makes each pair of their elements one. Returns whether it did.
- */
-bool double_elements(indexing *g, int64_t size)
-{
-    walk *path = &g->walk;
-    int last = path->rank - 1;
-    bool can = last >= 0 && size < DTYPE_MAX_SIZE && path->shape[last] % 2 == 0 &&
-               path->stride[INDEXING_INDICES][last] == 0 && g->stride % 2 == 0;
-
-    for (int i = 0; i < INDEXING_OPERANDS && can; i++)
-        for (int axis = 0; axis <= last && i != INDEXING_INDICES && g->data[i]; axis++)
-            can &= (axis == last ? path->stride[i][axis] == 1 : path->stride[i][axis] % 2 == 0) &&
-                   reinterpret_cast<uintptr_t>(g->data[i]) % (2 * size) == 0;
-    if (!can)
-        return false;
-    for (int i = 0; i < INDEXING_OPERANDS; i++)
-        for (int axis = 0; axis < last && i != INDEXING_INDICES; axis++)
-            path->stride[i][axis] /= 2;
-    g->stride /= 2;
-    path->count /= 2;
-    if ((path->shape[last] /= 2) == 1)
-        walk_take(path, last);
-    return true;
-}
-
 __device__ void combine_reals(double *target, scatter_mode mode, double x)
 {
     if (mode == SCATTER_ADD) {
@@ -291,16 +266,15 @@ cudaError_t kernel_gather(const launch *where, const indexing *given, int64_t *f
     indexing g = *given;
     int64_t size = dtype_size(g.dtype);
 
-    while (double_elements(&g, size))
-        size *= 2;
+    /* Whole lines are gathered in larger pieces. */
+    for (; g.stride % 2 == 0 && walk_pair_elements(&g.walk, size, g.data, 1U << INDEXING_INDICES);
+         size *= 2)
+        g.stride /= 2;
     walk_prepare(&g.walk);
-    return launch_each(where, divide_up(g.walk.count, DEPTH),
-                       size == 1   ? gather_elements<uint8_t>
-                       : size == 2 ? gather_elements<uint16_t>
-                       : size == 4 ? gather_elements<uint32_t>
-                       : size == 8 ? gather_elements<uint64_t>
-                                   : gather_elements<uint4>,
-                       g, failed);
+    return dispatch_size(size, [&](auto tag) {
+        return launch_each(where, divide_up(g.walk.count, DEPTH), gather_elements<decltype(tag)>, g,
+                           failed);
+    });
 }
 
 cudaError_t kernel_scatter(const launch *where, const indexing *given, scatter_mode mode,

@@ -1,8 +1,4 @@
-/*
- * LU of many small matrices, with a warp for each, where cuBLAS's batched routine is unfit. That
- * routine takes only square matrices, is silently wrong for complex elements whose squares
- * underflow, and chooses wrong pivots after a zero one. This kernel divides by its pivots, so it
- * also handles pivots whose reciprocals are out of range.
+/* LU with a warp for each matrix, whose divisions are right even at the ends of the type's range.
  */
 #include "kernels/common.cuh"
 
@@ -71,32 +67,23 @@ __device__ void factor_one(T *a, int32_t *swaps, int m, int n, int64_t leading, 
 }
 
 template <typename T>
-__global__ void factor(T *matrices, int32_t *swaps, int64_t batch, int m, int n, int64_t leading,
-                       const T *originals, const int32_t *failures)
+__global__ void factor(T *matrices, int32_t *swaps, int64_t batch, int m, int n, int64_t leading)
 {
     int lane = static_cast<int>(threadIdx.x) % WARP;
 
-    for (int64_t i = first_item() / WARP; i < batch; i += item_stride() / WARP) {
-        if (failures && !failures[i])
-            continue;
-        for (int at = lane; failures && at < m * n; at += WARP)
-            matrices[i * m * n + at] = originals[i * m * n + at];
-        __syncwarp();
+    for (int64_t i = first_item() / WARP; i < batch; i += item_stride() / WARP)
         factor_one(matrices + i * m * n, swaps + i * min(m, n), m, n, leading, lane);
-    }
 }
 
 } // namespace
 
-cudaError_t kernel_getrf(const launch *where, const tensor *a, int32_t *swaps,
-                         const void *originals, const int32_t *failures)
+cudaError_t kernel_getrf(const launch *where, const tensor *a, int32_t *swaps)
 {
     auto run = [&](auto tag) {
         using T = decltype(tag);
         return launch_over(where, a->shape[0] * WARP, factor<T>, static_cast<T *>(a->data), swaps,
                            a->shape[0], static_cast<int>(a->shape[1]),
-                           static_cast<int>(a->shape[2]), max_i64(a->stride[2], a->shape[1]),
-                           static_cast<const T *>(originals), failures);
+                           static_cast<int>(a->shape[2]), max_i64(a->stride[2], a->shape[1]));
     };
 
     return dispatch(a->dtype, [&](auto tag) {

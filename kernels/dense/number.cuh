@@ -61,16 +61,26 @@ struct alignas(2 * sizeof(R)) complex {
 };
 
 template <typename T>
-__device__ auto real_part(T x)
+struct real_type {
+    using type = T;
+};
+
+template <typename R>
+struct real_type<complex<R>> {
+    using type = R;
+};
+
+template <typename T>
+using real_of = typename real_type<T>::type;
+
+template <typename T>
+__device__ real_of<T> real_part(T x)
 {
     if constexpr (std::is_floating_point_v<T>)
         return x;
     else
         return x.re;
 }
-
-template <typename T>
-using real_of = decltype(real_part(T{}));
 
 template <typename R>
 constexpr R epsilon = sizeof(R) == 4 ? 0x1p-23 : 0x1p-52;

@@ -66,16 +66,6 @@ struct small_system {
         return reduce_lanes(largest, own.lanes, larger<R>);
     }
 
-    /* Subtracts a(row, k) times row k from a row, in the columns between k and `end`. */
-    __device__ void eliminate(int row, int k, int end) const
-    {
-        T multiplier = a(row, k);
-
-        update_in_batches(
-            k + 1, end, 1, [&](int column) { return a(row, column) - multiplier * a(k, column); },
-            [&](int column) -> T & { return a(row, column); });
-    }
-
     __device__ void swap_in_pivot(int k)
     {
         R largest = -1;
@@ -100,10 +90,8 @@ struct small_system {
     {
         for (int k = 0; k < n - 1; k++) {
             swap_in_pivot(k);
-            for (int row = k + 1 + own.lane; row < n; row += own.lanes) {
-                a(row, k) = size_of(a(k, k)) == 0 ? T(0) : a(row, k) / a(k, k);
-                eliminate(row, k, n);
-            }
+            for (int row = k + 1 + own.lane; row < n; row += own.lanes)
+                eliminate_row(a, row, k, n, divide_by_pivot(a, row, k));
             __syncwarp();
         }
     }
@@ -122,7 +110,7 @@ struct small_system {
             }
             __syncwarp();
             for (int row = k + 1 + own.lane; row < n; row += own.lanes)
-                eliminate(row, k, row + 1);
+                eliminate_row(a, row, k, row + 1, a(row, k));
             __syncwarp();
         }
     }

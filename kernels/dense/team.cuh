@@ -32,15 +32,6 @@ inline int64_t tile_elements(int64_t rows, int64_t columns)
     return (rows | 1) * columns;
 }
 
-/* Gives each of `width` adjacent lanes, up to a warp, their values combined. */
-template <typename V, typename Combine>
-__device__ V reduce_lanes(V value, int width, Combine combine)
-{
-    for (int distance = width / 2; distance > 0; distance /= 2)
-        value = combine(value, __shfl_xor_sync(WHOLE_WARP, value, distance));
-    return value;
-}
-
 template <typename V>
 __device__ V sum_lanes(V value, int width)
 {
@@ -48,6 +39,15 @@ __device__ V sum_lanes(V value, int width)
         return reduce_lanes(value, width, [](V a, V b) { return a + b; });
     else
         return {sum_lanes(value.re, width), sum_lanes(value.im, width)};
+}
+
+template <typename V>
+__device__ V from_lane(V value, int lane)
+{
+    if constexpr (std::is_arithmetic_v<V>)
+        return __shfl_sync(WHOLE_WARP, value, lane);
+    else
+        return {from_lane(value.re, lane), from_lane(value.im, lane)};
 }
 
 __device__ inline bool any_lane(bool value, int width)
@@ -84,6 +84,22 @@ __device__ void update_in_batches(int i, int end, int step, Value value, Place p
 #pragma unroll 1
     for (; i < end; i += step)
         place(i) = value(i);
+}
+
+/* Replaces a(row, k) with LU's multiplier, and returns that. Below a zero pivot it is 0. */
+template <typename T>
+__device__ T divide_by_pivot(tile<T> a, int row, int k)
+{
+    return a(row, k) = size_of(a(k, k)) == 0 ? T(0) : a(row, k) / a(k, k);
+}
+
+/* Subtracts a multiple of row k from a row, in the columns between k and `end`. */
+template <typename T>
+__device__ void eliminate_row(tile<T> a, int row, int k, int end, T multiplier)
+{
+    update_in_batches(
+        k + 1, end, 1, [&](int column) { return a(row, column) - multiplier * a(k, column); },
+        [&](int column) -> T & { return a(row, column); });
 }
 
 template <typename T>
@@ -155,15 +171,6 @@ struct team {
         });
     }
 };
-
-__host__ __device__ inline int power_of_two_from(int64_t least, int most)
-{
-    int power = 1;
-
-    while (power < least && power < most)
-        power *= 2;
-    return power;
-}
 
 /*
  * Lays out teams of `least` to `most` lanes for `count` matrices. `elements(lanes)` is a team's

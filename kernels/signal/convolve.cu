@@ -1,4 +1,4 @@
-/* Direct convolution of real images, a tile at a time through shared memory. */
+/* Direct convolution of real images and volumes, a tile at a time through shared memory. */
 #include "kernels/common.cuh"
 
 #include "core/elements/window.h"
@@ -11,6 +11,7 @@ namespace
 /* A thread computes ROWS outputs, one below the other, in each of COLUMNS columns a warp apart. */
 constexpr int ROWS = 8, COLUMNS = 2;
 constexpr int TILE_HEIGHT = BLOCK / WARP * ROWS, TILE_WIDTH = WARP * COLUMNS;
+constexpr int64_t MOST_TAPS = 1024;             /* of a kernel with several layers */
 constexpr int64_t MOST_SHARED_BYTES = 48 * KIB; /* every device allows this without opting in */
 
 template <typename T>
@@ -93,81 +94,99 @@ __device__ void fetch(sum_of<T> *to, const T *from, bool inside)
         *to = 0;
 }
 
-/* Finds the operands of an image of y. Each layer of a plane is an image, with the same kernel. */
-__device__ sources sources_in_bank(const window &s, unsigned image)
-{
-    auto layers = static_cast<unsigned>(s.axis[0].output);
-    sources from = window_sources(&s, image / layers);
+/* A block's part of an image, with its halo, and one layer of the kernel by columns. */
+template <typename T>
+struct staged {
+    sum_of<T> *tile, *taps;
+    int height, width, pitch, lines;
+    int2 rows, columns; /* those that lie within the image */
 
-    return {from.plane * layers + image % layers, from.kernel};
-}
+    /* `x` is the tile's corner. Returns whether all the taps are finite. */
+    __device__ bool load(const window &s, const T *x, int64_t kernel, int layer) const
+    {
+        constexpr int WARPS = BLOCK / WARP;
+        int lane = static_cast<int>(threadIdx.x) % WARP,
+            warp = static_cast<int>(threadIdx.x) / WARP;
+        bool finite = true;
 
-template <typename T, bool IS_BANK>
+        for (int column = lane; column < pitch; column += WARP) {
+            int end = column >= columns.x && column < columns.y ? rows.y : 0;
+            const T *from = x + warp * s.axis[2].input + column;
+            sum_of<T> *to = tile + warp * pitch + column;
+
+#pragma unroll 4
+            for (int line = warp; line < lines; line += WARPS) {
+                fetch(to, from, line >= rows.x && line < end);
+                from += WARPS * s.axis[2].input;
+                to += WARPS * pitch;
+            }
+        }
+        __pipeline_commit();
+        for (int i = static_cast<int>(threadIdx.x); i < height * width; i += BLOCK) {
+            taps[i] = sum_of<T>(static_cast<const T *>(s.w.data)[window_tap(
+                &s, kernel, (layer * height + i % height) * width + i / height)]);
+            finite &= isfinite(taps[i]);
+        }
+        __pipeline_wait_prior(0);
+        return __syncthreads_and(finite);
+    }
+};
+
+/* Each layer of a plane of y is an image. Unless IS_GENERAL, there is one kernel, of one layer. */
+template <typename T, bool IS_GENERAL>
 __global__ void __launch_bounds__(BLOCK, sizeof(T) == 8 ? 2 : 4)
     convolve_tiles(const __grid_constant__ window s, tiling tiles)
 {
     using Sum = sum_of<T>;
-    constexpr int WARPS = BLOCK / WARP;
-    extern __shared__ double2 memory[];
-    const conv_axis &down = s.axis[1], &across = s.axis[2];
+    const conv_axis &deep = s.axis[0], &down = s.axis[1], &across = s.axis[2];
     int height = static_cast<int>(down.kernel), width = static_cast<int>(across.kernel);
     int pitch = TILE_WIDTH + width - 1, lines = TILE_HEIGHT + height - 1;
     int lane = static_cast<int>(threadIdx.x) % WARP, warp = static_cast<int>(threadIdx.x) / WARP;
-    Sum *tile = reinterpret_cast<Sum *>(memory), *taps = tile + pitch * lines;
-
-    unsigned band = blockIdx.x / tiles.across, plane = band / tiles.down;
-    int64_t top = int64_t{band - plane * tiles.down} * TILE_HEIGHT;
+    unsigned band = blockIdx.x / tiles.across, image = band / tiles.down;
+    int64_t top = int64_t{band - image * tiles.down} * TILE_HEIGHT;
     int64_t left = int64_t{blockIdx.x - band * tiles.across} * TILE_WIDTH;
-    int2 rows = range_inside(down, top, lines), columns = range_inside(across, left, pitch);
-    sources source = IS_BANK ? sources_in_bank(s, plane) : sources{plane, 0};
-    const T *x = static_cast<const T *>(s.x.data) + (left - across.before) +
-                 (source.plane * down.input + top + warp - down.before) * across.input;
-    bool finite = true;
+    staged<T> part = {dynamic_shared<Sum>(),
+                      dynamic_shared<Sum>() + pitch * lines,
+                      height,
+                      width,
+                      pitch,
+                      lines,
+                      range_inside(down, top, lines),
+                      range_inside(across, left, pitch)};
+    auto depth = static_cast<unsigned>(deep.output);
+    sources source = IS_GENERAL ? window_sources(&s, image / depth) : sources{0, 0};
+    int2 layers =
+        IS_GENERAL ? range_inside(deep, image % depth, static_cast<int>(deep.kernel)) : int2{0, 1};
+    int64_t nearest = IS_GENERAL ? source.plane * deep.input + image % depth - deep.before : image;
+    Sum sums[ROWS][COLUMNS] = {};
 
-    for (int column = lane; column < pitch; column += WARP) {
-        int end = column >= columns.x && column < columns.y ? rows.y : 0;
-        const T *from = x + column;
-        Sum *to = tile + warp * pitch + column;
+    for (int layer = layers.x; layer < layers.y; layer++) {
+        const T *x = static_cast<const T *>(s.x.data) + (left - across.before) +
+                     ((nearest + layer) * down.input + top - down.before) * across.input;
 
-#pragma unroll 4
-        for (int line = warp; line < lines; line += WARPS) {
-            fetch(to, from, line >= rows.x && line < end);
-            from += WARPS * across.input;
-            to += WARPS * pitch;
+        if (layer > layers.x)
+            __syncthreads();
+        if (part.load(s, x, source.kernel, layer)) {
+            for (int column = 0; column < width; column++)
+                add_column(sums, part.tile + warp * ROWS * pitch + lane + column, pitch,
+                           part.taps + column * height, height);
+            continue;
         }
+        /* The padding's zeros are not terms, so they must not be multiplied by an infinite weight.
+         */
+#pragma unroll
+        for (int i = 0; i < ROWS * COLUMNS; i++)
+            sums[i / COLUMNS][i % COLUMNS] += sum_inside(
+                part.tile, pitch, part.taps, {height, width},
+                {warp * ROWS + i / COLUMNS, lane + i % COLUMNS * WARP}, part.rows, part.columns);
     }
-    __pipeline_commit();
-    for (int i = static_cast<int>(threadIdx.x); i < height * width; i += BLOCK) {
-        taps[i] = Sum(static_cast<const T *>(
-            s.w.data)[window_tap(&s, source.kernel, i % height * width + i / height)]);
-        finite &= isfinite(taps[i]);
-    }
-    __pipeline_wait_prior(0);
-    /* The padding's zeros are not terms, so they must not be multiplied by an infinite weight. */
-    finite = __syncthreads_and(finite);
     top += warp * ROWS;
     left += lane;
 
-    int64_t corner = (plane * down.output + top) * across.output + left;
     int rows_left = static_cast<int>(min(down.output - top, int64_t{ROWS}));
     int columns_left = static_cast<int>(min(across.output - left, int64_t{TILE_WIDTH}));
+    T *y = static_cast<T *>(s.y.data) + (image * down.output + top) * across.output + left;
 
-    Sum sums[ROWS][COLUMNS] = {};
-    T *y = static_cast<T *>(s.y.data) + corner;
-
-    if (!finite) {
-#pragma unroll 1
-        for (int r = 0; r < rows_left; r++)
-#pragma unroll 1
-            for (int c = 0; c < columns_left; c += WARP)
-                y[r * across.output + c] =
-                    T(sum_inside(tile, pitch, taps, {height, width}, {warp * ROWS + r, lane + c},
-                                 rows, columns));
-        return;
-    }
-    for (int column = 0; column < width; column++)
-        add_column(sums, tile + warp * ROWS * pitch + lane + column, pitch, taps + column * height,
-                   height);
 #pragma unroll
     for (int r = 0; r < ROWS; r++, y += across.output)
 #pragma unroll
@@ -181,7 +200,8 @@ __global__ void __launch_bounds__(BLOCK, sizeof(T) == 8 ? 2 : 4)
 bool kernel_takes_tiles(const window *s)
 {
     return s->kind == WINDOW_WEIGHTED && s->pass == PASS_WRITE && !dtype_is_complex(s->y.dtype) &&
-           s->axis[0].kernel == 1 && s->axis[1].output >= ROWS && s->axis[2].output >= WARP / 2 &&
+           s->axis[0].kernel <= max_i64(1, MOST_TAPS / s->axis[1].kernel / s->axis[2].kernel) &&
+           s->axis[1].output >= ROWS && s->axis[2].output >= WARP / 2 &&
            shared_bytes(s) <= MOST_SHARED_BYTES &&
            tensor_count(&s->y) / (ROWS * WARP / 2) <= INT32_MAX;
 }
@@ -197,7 +217,8 @@ cudaError_t kernel_convolve_tiles(const launch *where, const window *s)
     return dispatch(s->y.dtype, [&](auto tag) {
         using T = decltype(tag);
         if constexpr (is_real<T>) {
-            auto kernel = s->bank_axes ? convolve_tiles<T, true> : convolve_tiles<T, false>;
+            auto kernel = s->bank_axes || s->axis[0].kernel > 1 ? convolve_tiles<T, true>
+                                                                : convolve_tiles<T, false>;
 
             kernel<<<blocks, BLOCK, shared_bytes(s), where->stream>>>(*s, tiles);
         }

@@ -12,6 +12,130 @@ __global__ void write_windows(const __grid_constant__ window s)
         window_write(&s, s.first + i);
 }
 
+template <typename T>
+__device__ scalar widened(T value)
+{
+    if constexpr (is_complex<T>)
+        return {value.x, value.y};
+    else
+        return {to_double(value), 0};
+}
+
+/* Along one axis, the taps of a window that lie within a range. See taps_within. */
+struct narrow_taps {
+    int corner, first, end;
+
+    __device__ narrow_taps(const conv_axis &axis, int output, int low, int high)
+    {
+        int dilation = static_cast<int>(axis.dilation);
+        auto taps_before = [&](int place) {
+            return min(static_cast<int>(axis.kernel),
+                       dilation == 1 ? max(place - corner, 0)
+                                     : max(place - corner + dilation - 1, 0) / dilation);
+        };
+
+        corner = output * static_cast<int>(axis.stride) - static_cast<int>(axis.before);
+        first = taps_before(low);
+        end = taps_before(high);
+    }
+};
+
+/* The same as write_windows, for one type and kind, and with 32-bit indices within a plane. */
+template <typename T, window_kind KIND>
+__global__ void write_narrow_windows(const __grid_constant__ window s)
+{
+    constexpr int DEPTH = 4;
+    auto at = static_cast<unsigned>(s.first + first_item());
+    double count = 1;
+
+    if (first_item() >= s.count)
+        return;
+
+    auto next_axis = [&](const conv_axis &axis) {
+        auto length = static_cast<unsigned>(axis.output);
+        unsigned rest = length == 1 ? at : at / length;
+        int output = static_cast<int>(at - rest * length), input = static_cast<int>(axis.input);
+        narrow_taps taps(axis, output, 0, input), counted = taps;
+
+        if (KIND == WINDOW_MEAN && s.kind == WINDOW_PADDED_MEAN)
+            counted = {axis, output, -static_cast<int>(axis.before),
+                       input + static_cast<int>(axis.after)};
+        count *= counted.end - counted.first;
+        at = rest;
+        return taps;
+    };
+    narrow_taps across = next_axis(s.axis[2]), down = next_axis(s.axis[1]),
+                deep = next_axis(s.axis[0]);
+    sources source = KIND == WINDOW_WEIGHTED ? window_sources(&s, at) : sources{at, 0};
+    int width = static_cast<int>(s.axis[2].input), height = static_cast<int>(s.axis[1].input);
+    int step = static_cast<int>(s.axis[2].dilation), turn = s.flips ? -1 : 1;
+    const T *x = static_cast<const T *>(s.x.data) +
+                 source.plane * s.axis[0].input * height * width + across.corner;
+    const T *w = static_cast<const T *>(s.w.data) + window_tap(&s, source.kernel, 0);
+    scalar result = {KIND == WINDOW_MAX ? -INFINITY : 0, 0};
+
+    for (int i = deep.first; i < deep.end; i++)
+        for (int j = down.first; j < down.end; j++) {
+            const T *line = x + ((deep.corner + i * static_cast<int>(s.axis[0].dilation)) * height +
+                                 down.corner + j * static_cast<int>(s.axis[1].dilation)) *
+                                    width;
+            const T *weights = w + turn * (i * s.axis[1].kernel + j) * s.axis[2].kernel;
+
+            for (int k = across.first; k < across.end; k += DEPTH) {
+                T values[DEPTH];
+
+#pragma unroll
+                for (int d = 0; d < DEPTH; d++)
+                    values[d] = line[min(k + d, across.end - 1) * step];
+#pragma unroll
+                for (int d = 0; d < DEPTH; d++) {
+                    scalar term = widened(values[d]);
+
+                    if (k + d >= across.end)
+                        break;
+                    if (KIND == WINDOW_WEIGHTED)
+                        term = scalar_multiply(term, widened(weights[turn * (k + d)]));
+                    else if (sizeof(T) == sizeof(double))
+                        term.im = term.re * SUM_SHRINK;
+                    result = window_merge(KIND, result, term);
+                }
+            }
+        }
+    if (KIND == WINDOW_MEAN)
+        result.re =
+            sizeof(T) == sizeof(double) ? sum_over(result.re, result.im, count) : result.re / count;
+    scalar_store(dtype_of<T>, s.y.data, s.first + first_item(), result);
+}
+
+bool has_narrow_indices(const window *s)
+{
+    int64_t plane = 1, reach = 0;
+
+    for (const conv_axis &axis : s->axis) {
+        plane *= axis.input;
+        reach = max_i64(reach, axis.input + axis.before + axis.after + axis.stride +
+                                   axis.kernel * axis.dilation);
+    }
+    return max_i64(max_i64(plane, 2 * reach), tensor_count(&s->y)) <= INT32_MAX;
+}
+
+cudaError_t launch_narrow_windows(const launch *where, const window *s)
+{
+    return dispatch(s->y.dtype, [&](auto tag) {
+        using T = decltype(tag);
+        if constexpr (is_real<T>)
+            return launch_each(where, s->count,
+                               s->kind == WINDOW_WEIGHTED ? write_narrow_windows<T, WINDOW_WEIGHTED>
+                               : s->kind == WINDOW_MAX    ? write_narrow_windows<T, WINDOW_MAX>
+                                                          : write_narrow_windows<T, WINDOW_MEAN>,
+                               *s);
+        else if constexpr (is_complex<T>)
+            return launch_each(where, s->count, write_narrow_windows<T, WINDOW_WEIGHTED>, *s);
+        else
+            return launch_over(where, s->count, write_windows, *s);
+    });
+}
+
 /* The whole block computes one output, so that no single thread has to sum a vast window. */
 __device__ void write_together(const window &s, int64_t at)
 {
@@ -63,15 +187,6 @@ constexpr int RESIDENT_BLOCKS = 6;
 #else
 constexpr int RESIDENT_BLOCKS = 4; /* Turing's multiprocessors hold 1,024 threads */
 #endif
-
-template <typename T>
-__device__ scalar widened(T value)
-{
-    if constexpr (is_complex<T>)
-        return {value.x, value.y};
-    else
-        return {to_double(value), 0};
-}
 
 __device__ __noinline__ void mark_doubtful(const window *s, int64_t at, double least)
 {
@@ -147,5 +262,6 @@ cudaError_t kernel_window(const launch *where, const window *s)
         taps *= min_i64(axis.kernel, axis.input);
     if (taps >= 8 * BLOCK)
         return launch_over(where, s->count * BLOCK, write_large_windows, *s);
-    return launch_over(where, s->count, write_windows, *s);
+    return has_narrow_indices(s) ? launch_narrow_windows(where, s)
+                                 : launch_over(where, s->count, write_windows, *s);
 }

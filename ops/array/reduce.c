@@ -183,15 +183,46 @@ static enum status plan_softmax(struct call *call)
     return axes_plan_reduced(call, call->dtype, 0, true);
 }
 
+/* Sets `done` if the axes are the last ones, and the backend has a primitive for such rows. */
+static enum status try_softmax_of_rows(struct ctx *ctx, const struct call *call, unsigned axes,
+                                       bool *done)
+{
+    const struct math *math = &ctx->backend->math;
+    const struct tensor *out = call->out;
+    int first = out->rank;
+
+    while (first > 0 && axes & axis_bit(first - 1))
+        first--;
+
+    struct tensor rows =
+        tensor_reshaped(out, 2,
+                        (int64_t[]){shape_count(first, out->shape),
+                                    shape_count(out->rank - first, out->shape + first)});
+    struct tensor x = rows;
+
+    *done = !(axes & (axis_bit(first) - 1)) && math->softmax && math->takes_softmax(ctx, &rows);
+    if (!*done)
+        return STATUS_OK;
+    if (call_has_packed(call, X))
+        x.data = call->in[X].data;
+    else
+        TRY(call_copy_input(ctx, call, X, out));
+    return math->softmax(ctx, &rows, &x);
+}
+
 static enum status run_softmax(struct ctx *ctx, struct call *call)
 {
     struct tensor powers = call->out[0], totals;
     struct expression e = {0};
     unsigned axes;
+    bool done;
 
     if (tensor_count(&powers) == 0)
         return STATUS_OK;
     TRY(softmax_axes(call, &axes));
+    TRY(try_softmax_of_rows(ctx, call, axes, &done));
+    if (done)
+        return STATUS_OK;
     if (dtype_is_half(call->dtype))
         TRY(ctx_tensor(ctx, &powers, DTYPE_FLOAT32, call->out->rank, call->out->shape));
     TRY(reduced(ctx, call, REDUCE_MAX, &totals, DTYPE_FLOAT64, axes));

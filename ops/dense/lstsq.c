@@ -16,6 +16,10 @@ enum { RESULT, RANK, RESIDUAL };
 /* Refinement does not use BLAS, so for more columns than this it would dominate the cost. */
 enum { MOST_REFINED = 16 };
 
+/* For up to this many elements of a, it costs so little that a good condition does not excuse it.
+ */
+enum { ALWAYS_REFINED = 1024 };
+
 struct fit {
     const struct call *call;
     double tolerance;
@@ -96,23 +100,65 @@ static enum status refine(struct ctx *ctx, const struct fit *fit, struct factors
     return array_map(ctx, MAP_SUBTRACT, &fit->x, &fit->x, &step);
 }
 
+/* Makes lower bounds [batch, 1] on the least singular value over the largest, from Frobenius norms.
+ */
+static enum status bound_rcond(struct ctx *ctx, const struct tensor *r, struct tensor *bounds)
+{
+    struct tensor inverse, norms;
+
+    TRY(ctx_matrices(ctx, &inverse, r->dtype, r->shape[0], r->shape[1], r->shape[2]));
+    TRY(array_identity(ctx, &inverse));
+    TRY(ctx->backend->math.trsm(ctx, r, (struct triangle){.upper = true}, &inverse));
+    TRY(array_reduced(ctx, REDUCE_NORM_2, &norms, DTYPE_FLOAT64, r, WHOLE_MATRICES));
+    TRY(array_reduced(ctx, REDUCE_NORM_2, bounds, DTYPE_FLOAT64, &inverse, WHOLE_MATRICES));
+
+    struct expression e = {0};
+    int product = expression_apply(&e, MAP_MULTIPLY, DTYPE_FLOAT64, expression_load(&e, &norms),
+                                   expression_load(&e, bounds));
+
+    TRY(ctx_evaluate(ctx, bounds, &e,
+                     expression_apply(&e, MAP_RECIPROCAL, DTYPE_FLOAT64, product, product)));
+    *bounds = tensor_picked(bounds, 2, 0);
+    return STATUS_OK;
+}
+
+/* Waits, and sets `any` if some bound is NaN or not above `least`. */
+static enum status any_below(struct ctx *ctx, const struct tensor *bounds, double least, bool *any)
+{
+    struct expression e = {0};
+    struct tensor above;
+
+    TRY(ctx_tensor(ctx, &above, DTYPE_BOOL, 2, bounds->shape));
+    TRY(ctx_evaluate(ctx, &above, &e,
+                     expression_apply(&e, MAP_GREATER, DTYPE_FLOAT64, expression_load(&e, bounds),
+                                      expression_number(&e, DTYPE_FLOAT64, least))));
+    return array_any(ctx, &above, IS_ZERO, any);
+}
+
 static enum status factor_by_qr(struct ctx *ctx, const struct fit *fit, struct factors *factors)
 {
+    /* The margin covers the rounding errors of the inverse. */
+    double sure = 4 * fit->tolerance, well_conditioned = pow(dtype_epsilon(fit->a.dtype), 0.25);
+    struct tensor r, *full = &factors->parts[FULL];
+    bool *flags = factors->flags, is_in_doubt = false;
     int64_t n = fit->a.shape[2];
-    struct tensor r, full, well_conditioned;
     struct svd svd;
     struct qr qr;
 
     TRY(qr_compute(ctx, &qr, &fit->a, n));
     TRY(ctx_matrices(ctx, &r, fit->a.dtype, fit->a.shape[0], n, n));
     TRY(stack_triangle(ctx, &r, &qr.reflected, true));
+    *factors = (struct factors){{qr.q, r, qr.scales}, {[SOME_FULL] = true}, qr.reflected};
+    TRY(bound_rcond(ctx, &r, full));
+    TRY(any_below(ctx, full, fmax(sure, well_conditioned), &flags[NEEDS_REFINING]));
+    if (flags[NEEDS_REFINING])
+        TRY(any_below(ctx, full, sure, &is_in_doubt));
+    if (!is_in_doubt)
+        return STATUS_OK;
     TRY(svd_compute(ctx, &svd, &r, SVD_NO_VECTORS));
-    TRY(find_full_rank(ctx, &svd, fit->tolerance, &full));
-    TRY(find_full_rank(ctx, &svd, pow(dtype_epsilon(r.dtype), 0.25), &well_conditioned));
-    *factors = (struct factors){{qr.q, r, qr.scales, full}, .spare = qr.reflected};
-    TRY(array_any(ctx, &full, IS_NONZERO, &factors->flags[SOME_FULL]));
-    TRY(array_any(ctx, &full, IS_ZERO, &factors->flags[SOME_DEFICIENT]));
-    return array_any(ctx, &well_conditioned, IS_ZERO, &factors->flags[NEEDS_REFINING]);
+    TRY(find_full_rank(ctx, &svd, fit->tolerance, full));
+    TRY(array_any(ctx, full, IS_NONZERO, &flags[SOME_FULL]));
+    return array_any(ctx, full, IS_ZERO, &flags[SOME_DEFICIENT]);
 }
 
 static enum status factor_by_svd(struct ctx *ctx, const struct fit *fit, struct factors *factors)
@@ -172,7 +218,8 @@ static enum status fit_by_qr(struct ctx *ctx, struct fit *fit, struct factors *q
         return STATUS_OK;
     TRY(product(ctx, &fit->x, &qr->parts[Q], true, &fit->b));
     TRY(ctx->backend->math.trsm(ctx, &qr->parts[R], (struct triangle){.upper = true}, &fit->x));
-    if (qr->flags[NEEDS_REFINING] && fit->b.shape[2] <= MOST_REFINED)
+    if ((qr->flags[NEEDS_REFINING] || batch * m * n <= ALWAYS_REFINED) &&
+        fit->b.shape[2] <= MOST_REFINED)
         TRY(refine(ctx, fit, qr));
 
     struct tensor by_row = tensor_transposed(&qr->parts[COLUMN_SCALES]);

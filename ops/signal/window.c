@@ -7,8 +7,8 @@
 
 enum { PADDING_VALID, PADDING_SAME };
 
-/* A window runs in pieces of this many taps, which take a CPU about a second. */
-#define PIECE_TAPS 0x1p28
+/* A window runs in pieces of this share of default_max_work in taps: on a CPU, about a second. */
+#define PIECE_SHARE 1.3e-5
 
 const char *const padding_names[] = {"valid", "same", NULL};
 
@@ -116,7 +116,8 @@ bool window_is_fast(const struct ctx *ctx, const struct window *window)
 enum status window_run(struct ctx *ctx, struct window window, int64_t outputs)
 {
     int64_t total = tensor_count(&window.y);
-    int64_t piece = (int64_t)fmax(1, PIECE_TAPS / (window_taps(window.axis) + 1));
+    int64_t piece = (int64_t)fmax(1, PIECE_SHARE * ctx->backend->default_max_work /
+                                         (window_taps(window.axis) + 1));
 
     if (outputs <= piece || window_is_fast(ctx, &window))
         piece = total;

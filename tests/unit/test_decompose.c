@@ -3,9 +3,10 @@
 
 enum { SVD_LIMIT = 50, EIGH_LIMIT = 60 };
 
-/* Each shape is batch, rows and columns. Batches of 4 or more use the GPU's batched routines. */
-static const int64_t shapes[][3] = {{1, 1, 1},  {1, 2, 2},  {1, 33, 33}, {5, 31, 31}, {2, 40, 7},
-                                    {2, 7, 40}, {5, 67, 3}, {5, 3, 9},   {1, 0, 3}};
+/* Each shape is batch, rows and columns. A GPU has its own kernels for the small ones. */
+static const int64_t shapes[][3] = {{1, 1, 1},  {1, 2, 2},  {1, 33, 33}, {5, 31, 31},
+                                    {2, 40, 7}, {2, 7, 40}, {5, 67, 3},  {5, 3, 9},
+                                    {1, 0, 3},  {99, 5, 5}, {1, 67, 67}, {4, 901, 17}};
 
 struct view {
     const struct array *array;
