@@ -142,3 +142,17 @@ bool walk_pair_elements(struct walk *walk, int64_t size, void *const *data, unsi
         walk_take(walk, last);
     return true;
 }
+
+bool walk_is_narrow(const struct walk *walk)
+{
+    int64_t most = walk->count + (INT64_C(1) << 24);
+
+    for (int i = 0; i < walk->operands; i++) {
+        int64_t reach = 0;
+
+        for (int axis = 0; axis < walk->rank; axis++)
+            reach += (walk->shape[axis] - 1) * llabs(walk->stride[i][axis]);
+        most = reach > most ? reach : most;
+    }
+    return most <= INT32_MAX;
+}

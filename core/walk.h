@@ -58,6 +58,9 @@ int64_t walk_offset(const struct walk *walk, int operand, int64_t index);
 /* Returns whether the operand's offset is the index times `stride` at every step. */
 bool walk_is_linear(const struct walk *walk, int operand, int64_t stride);
 
+/* Whether 32 bits hold every offset, and the count with room for a block of threads past it. */
+bool walk_is_narrow(const struct walk *walk);
+
 /*
  * Sets the fields that let a kernel find offsets without dividing. An index over an axis's length
  * is the high 64 bits of the index times its `reciprocal`, shifted right by its `shift`.

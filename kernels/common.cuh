@@ -136,6 +136,15 @@ __device__ double to_double(T value)
         return value;
 }
 
+template <typename T>
+__device__ scalar widened(T value)
+{
+    if constexpr (is_complex<T>)
+        return {value.x, value.y};
+    else
+        return {to_double(value), 0};
+}
+
 /* Gives each of `width` adjacent lanes, up to a warp, their values combined. */
 template <typename V, typename Combine>
 __device__ V reduce_lanes(V value, int width, Combine combine)

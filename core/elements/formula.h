@@ -30,7 +30,9 @@ FORMULA struct scalar scalar_ldexp(struct scalar x, int exponent)
 /* Returns sum/count. If the sum overflowed, it uses `shrunk`, which is the sum times SUM_SHRINK. */
 FORMULA double sum_over(double sum, double shrunk, double count)
 {
-    return isfinite(sum) ? sum / count : shrunk / count / SUM_SHRINK;
+    if (!isfinite(sum))
+        return shrunk / count / SUM_SHRINK;
+    return count == 1 ? sum : sum / count;
 }
 
 FORMULA struct scalar scalar_conj(struct scalar x)

@@ -13,6 +13,8 @@
 
 #include <semaphore.h>
 
+enum { WAKES_PER_JOB = 4 };
+
 struct job {
     _Atomic int references;
     struct account account;
@@ -46,6 +48,8 @@ struct job {
     struct reservation reservation;
     struct error error;
     sem_t *waiter; /* posted when the job is done; NULL once its request has left */
+    /* The waiters of other jobs of its batch, which its own request wakes in turn; or NULL. */
+    sem_t *wakes[WAKES_PER_JOB];
     struct job *next;
 };
 

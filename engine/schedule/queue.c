@@ -11,44 +11,48 @@
 /* A job is short if its estimated load is under this share of the backend's default_max_work. */
 #define SHORT_SHARE 0.01
 
-void queue_insert(struct queue *queue, struct job *job)
+static bool goes_before(const struct job *job, const struct job *other)
 {
     bool high = job->invocation.high_priority;
-    struct job **link = &queue->waiting;
 
-    while (*link && ((*link)->invocation.high_priority == high ? (*link)->queued <= job->queued
-                                                               : (*link)->invocation.high_priority))
+    return high == other->invocation.high_priority ? job->queued < other->queued : high;
+}
+
+void queue_insert(struct queue *queue, struct job *job)
+{
+    struct job **link =
+        queue->last && !goes_before(job, queue->last) ? &queue->last->next : &queue->waiting;
+
+    while (*link && !goes_before(job, *link))
         link = &(*link)->next;
     job->next = *link;
     job->state = job->invocation.suspended ? JOB_SUSPENDED : JOB_WAITING;
     *link = job;
+    queue->last = job->next ? queue->last : job;
     queue->waiting_count++;
 }
 
 void queue_remove(struct queue *queue, struct job *job)
 {
-    struct job **link = &queue->waiting;
+    struct job **link = &queue->waiting, *previous = NULL;
 
-    while (*link != job)
-        link = &(*link)->next;
+    for (; *link != job; link = &(*link)->next)
+        previous = *link;
     *link = job->next;
+    queue->last = job->next ? queue->last : previous;
     queue->waiting_count--;
 }
 
 void queue_make_idle(struct queue *queue, struct executor *executor)
 {
     int id = executor->device->id;
-    struct executor **link = &queue->idle[id];
 
-    /* It has a batch's requests to wake, so the next job starts sooner on another executor. */
-    if (*link && executor->job && executor->job->batch.first)
-        link = &(*link)->next;
     if (executor->job && !executor->job->invocation.suspended)
         reservation_end(&executor->job->reservation);
     queue->busy[id] -= executor->job != NULL;
     executor->job = NULL;
-    executor->next = *link;
-    *link = executor;
+    executor->next = queue->idle[id];
+    queue->idle[id] = executor;
 }
 
 /* Returns the job that a device's nth executor is running, or NULL. */
@@ -72,6 +76,11 @@ static bool must_follow(const struct queue *queue, int id, const struct job *job
         if (running(queue, id, n) && batch_must_follow(job, running(queue, id, n)))
             return true;
     return false;
+}
+
+bool queue_holds_back(const struct queue *queue, const struct job *job)
+{
+    return job->device != ANY_DEVICE && must_follow(queue, job->device, job);
 }
 
 static bool can_run_on(const struct job *job, const struct device *device)

@@ -25,6 +25,7 @@ struct queue {
     int device_count, per_device;
 
     struct job *waiting; /* high priority first, and then in order of `queued` */
+    struct job *last;
     int waiting_count;
     struct executor *idle[MAX_DEVICES]; /* the last used, whose caches are warm, is first */
     int busy[MAX_DEVICES];
@@ -35,6 +36,9 @@ void queue_remove(struct queue *queue, struct job *job);
 
 /* Lists an executor as idle, and ends the reservation of its job, unless that is suspended. */
 void queue_make_idle(struct queue *queue, struct executor *executor);
+
+/* Whether a job has to follow one that is running; see batch_must_follow. */
+bool queue_holds_back(const struct queue *queue, const struct job *job);
 
 /* Counts the idle executors that could run a job, or with NULL all of them. */
 int queue_idle_count(const struct queue *queue, const struct job *job);

@@ -151,7 +151,33 @@ static void join(struct executor *executor)
         unjoin(scheduler, first->batch.next);
         first->batch.next = NULL;
     }
-    unlock_and_wake(scheduler, queue_dispatch(&scheduler->queue), NULL);
+    unlock_and_wake(scheduler, joined ? NULL : queue_dispatch(&scheduler->queue), NULL);
+}
+
+/*
+ * Needs the lock. Marks the jobs of a list as done, and lists them in `ended`. Returns the first of
+ * their waiters, which wake each other as a tree, so that the executor can go on at once.
+ */
+static sem_t *finish(struct job *first, struct job **ended, int *count)
+{
+    struct job *waiting[LARGEST_BATCH];
+    int waiters = 0;
+
+    for (struct job *job = first; job; job = job->batch.next) {
+        ended[(*count)++] = job;
+        if (job->waiter && waiters > 0)
+            waiting[(waiters - 1) / WAKES_PER_JOB]->wakes[(waiters - 1) % WAKES_PER_JOB] =
+                job->waiter;
+        if (job->waiter)
+            waiting[waiters++] = job;
+    }
+
+    sem_t *root = waiters ? waiting[0]->waiter : NULL;
+
+    /* From here on a request cannot cancel its job, and so stays until it is posted. */
+    for (int i = 0; i < *count; i++)
+        ended[i]->state = JOB_DONE;
+    return root;
 }
 
 /*
@@ -190,34 +216,25 @@ static bool run_job(struct executor *executor, bool on_executor_thread)
         hasten_if_cancelled(scheduler, job);
         return unlock_and_wake(scheduler, queue_dispatch(&scheduler->queue), executor);
     }
-    if (is_joined) /* it borrows from the others, so it goes first */
+    /* A joined job borrows from the others, so it is dropped first. */
+    struct job *ended[1 + LARGEST_BATCH] = {job};
+    int count = is_joined && !runs_again;
+
+    if (runs_again) {
         job_drop(job);
-    if (runs_again)
         unjoin(scheduler, done);
+    }
     if (lost)
         fail_all(scheduler);
 
-    struct ended {
-        struct job *job;
-        sem_t *waiter;
-    } ended[LARGEST_BATCH];
-    int count = 0;
-
-    for (job = runs_again ? NULL : done; job; job = job->batch.next)
-        ended[count++] = (struct ended){job, job->waiter};
-    /* From here on a request cannot cancel its job, and so stays until it is posted. */
-    for (int i = 0; i < count; i++)
-        ended[i].job->state = JOB_DONE;
-
+    sem_t *waiter = runs_again ? NULL : finish(done, ended, &count);
     bool has_next = unlock_and_wake(scheduler, queue_dispatch(&scheduler->queue), executor);
 
-    for (int i = 0; i < count; i++) {
-        /* This comes first, so that the request has the last reference and frees the job at once.
-         */
-        job_drop(ended[i].job);
-        if (ended[i].waiter)
-            sem_post(ended[i].waiter);
-    }
+    /* This comes first, so that a request has the last reference and frees its job at once. */
+    for (int i = 0; i < count; i++)
+        job_drop(ended[i]);
+    if (waiter)
+        sem_post(waiter);
     return has_next;
 }
 
@@ -344,7 +361,8 @@ static enum status submit(struct scheduler *scheduler, struct job *job, bool *al
     job->submitted = job->queued = is_new ? clock_now() : job->submitted;
     queue_insert(queue, job);
 
-    struct executor *started = queue_dispatch(queue), *own = started;
+    struct executor *started = queue_holds_back(queue, job) ? NULL : queue_dispatch(queue);
+    struct executor *own = started;
     bool uses_worker = job->invocation.estimate.uses_worker;
     int limit = scheduler->max_waiting + (uses_worker ? 0 : queue_idle_count(queue, job));
 
@@ -434,7 +452,11 @@ enum status scheduler_run(struct scheduler *scheduler, struct job *job, struct w
     sem_destroy(&done);
     TRY(status);
     /* ThreadSanitizer does not know sem_clockwait, and sees the order by this atomic read. */
-    if (job->state == JOB_DONE && job->error.status != STATUS_OK)
+    for (int i = 0; job->state == JOB_DONE && i < WAKES_PER_JOB && job->wakes[i]; i++) {
+        sem_post(job->wakes[i]);
+        job->wakes[i] = NULL;
+    }
+    if (job->error.status != STATUS_OK)
         *error_last() = job->error;
     return job->error.status;
 }

@@ -100,6 +100,6 @@ struct kernel_spec spec_for_reduce(int capability, const struct reduce *reduce)
 
     spec.reduces = true;
     spec.accumulator = reduce->how.kind;
-    choose_depth(&spec, reduce->reduced.count < 256 ? 8 : 16);
+    choose_depth(&spec, reduce->reduced.count <= 4 ? 4 : reduce->reduced.count < 256 ? 8 : 16);
     return spec;
 }

@@ -290,6 +290,31 @@ static enum status multiply_unshared(struct ctx *ctx, const struct gemm *gemm)
     return STATUS_OK;
 }
 
+static bool is_long_dot(const struct gemm *gemm)
+{
+    enum { LEAST_TERMS = 1 << 16 };
+
+    return tensor_count(&gemm->c) == 1 && gemm->a.shape[2] >= LEAST_TERMS &&
+           (gemm->a.dtype == DTYPE_FLOAT32 || gemm->a.dtype == DTYPE_FLOAT64) &&
+           gemm->alpha.re == 1 && scalar_is_zero(gemm->beta);
+}
+
+/* As a product of matrices, this would use only part of the device's bandwidth. */
+static enum status dot(struct ctx *ctx, const struct gemm *gemm)
+{
+    const struct tensor *a = &gemm->a, *b = &gemm->b;
+    cublasHandle_t blas = gpu_of(ctx)->blas;
+    cudaDataType type = gpu_data_type(a->dtype);
+
+    TRY(blas_status(cublasSetPointerMode(blas, CUBLAS_POINTER_MODE_DEVICE), "dot"));
+
+    cublasStatus_t error = cublasDotEx_64(blas, a->shape[2], a->data, type, a->stride[2], b->data,
+                                          type, b->stride[1], gemm->c.data, type, type);
+
+    TRY(blas_status(cublasSetPointerMode(blas, CUBLAS_POINTER_MODE_HOST), "dot"));
+    return blas_status(error, "dot");
+}
+
 enum status gpu_gemm(struct ctx *ctx, const struct gemm *gemm)
 {
     struct gpu_context *gpu = gpu_of(ctx);
@@ -298,6 +323,8 @@ enum status gpu_gemm(struct ctx *ctx, const struct gemm *gemm)
         return cuda_status(kernel_gemm(&gpu->launch, gemm), "gemm");
     if (kernel_takes_products(gemm))
         return cuda_status(kernel_products(&gpu->launch, gemm), "gemm");
+    if (is_long_dot(gemm))
+        return dot(ctx, gemm);
     return guards_apply(&gpu->guards, FAULT_GEMM_BROADCAST) ? multiply_unshared(ctx, gemm)
                                                             : multiply(ctx, gemm);
 }

@@ -1,6 +1,9 @@
 /* The workspace of cuSOLVER's routines, and the Cholesky factorisation. */
 #include "gpu/linalg/linalg.h"
 
+/* The batched routine pays if the stack has a matrix for each so many rows. */
+enum { ROWS_PER_MATRIX = 256 };
+
 enum status workspace_allocate(struct ctx *ctx, struct workspace *work)
 {
     work->allocated = true;
@@ -19,7 +22,8 @@ enum status gpu_potrf(struct ctx *ctx, const struct tensor *a, const struct tens
     if (kernel_takes_small_factor(&gpu->launch, a))
         return cuda_status(kernel_small_factor(&gpu->launch, a, NULL, info->data), "potrf");
     TRY(gpu_refuse_capture(ctx));
-    if (gpu_prefers_batched(a)) {
+    if (gpu_prefers_batched(a) ||
+        (n <= ROWS_PER_MATRIX * a->shape[0] && tensor_count(a) <= INT32_MAX && a->shape[0] > 1)) {
         TRY(gpu_matrix_pointers(ctx, a, &pointers));
         return solver_status(CALL_BY_TYPE(a->dtype, cusolverDnSpotrfBatched,
                                           cusolverDnDpotrfBatched, cusolverDnCpotrfBatched,

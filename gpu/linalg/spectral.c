@@ -198,8 +198,8 @@ enum status gpu_eigh(struct ctx *ctx, const struct spectral *eigh)
 {
     const struct launch *launch = &gpu_of(ctx)->launch;
 
-    /* For Hermitian matrices Jacobi's method always converges. */
-    if (suits_own_kernel(&eigh->a) && kernel_takes_jacobi(launch, eigh))
+    /* For Hermitian matrices Jacobi's method always converges. cuSOLVER wins on larger stacks. */
+    if (eigh->a.shape[1] <= LARGEST_ALONE && kernel_takes_jacobi(launch, eigh))
         return cuda_status(kernel_jacobi(launch, eigh, true), "eigh");
     return gpu_prefers_batched(&eigh->a) ? eigh_in_batches(ctx, eigh)
                                          : solve_each(ctx, eigh, syevd, NULL);

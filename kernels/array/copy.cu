@@ -37,15 +37,10 @@ __global__ void move_elements(const __grid_constant__ walk path, T *to, const T 
 template <typename T>
 cudaError_t launch_elements(const launch *where, walk path, T *to, const T *from)
 {
-    int64_t reach = path.count + DEPTH * BLOCK;
-
-    for (int axis = 0; axis < path.rank; axis++)
-        reach += (path.shape[axis] - 1) *
-                 max_i64(llabs(path.stride[0][axis]), llabs(path.stride[1][axis]));
     walk_prepare(&path);
     return launch_each(where, divide_up(path.count, DEPTH),
-                       reach <= INT32_MAX ? move_elements<T, int> : move_elements<T, int64_t>, path,
-                       to, from);
+                       walk_is_narrow(&path) ? move_elements<T, int> : move_elements<T, int64_t>,
+                       path, to, from);
 }
 
 /*

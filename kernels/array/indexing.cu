@@ -10,40 +10,42 @@ namespace
 /* A thread keeps this many loads in flight, since each depends on an index. */
 constexpr int DEPTH = 4;
 
+template <typename Index>
 struct places {
-    int64_t of[INDEXING_OPERANDS];
+    Index of[INDEXING_OPERANDS];
 };
 
-__device__ __forceinline__ places places_at(const walk &path, int64_t index)
+template <typename Index>
+__device__ __forceinline__ places<Index> places_at(const walk &path, Index index)
 {
-    places at = {};
+    places<Index> at = {};
 
 #pragma unroll 1
     for (int axis = path.rank - 1; axis >= 0; axis--) {
-        int64_t rest = axis ? quotient(path, axis, index) : 0;
-        int64_t position = index - rest * path.shape[axis];
+        Index rest = axis ? quotient(path, axis, index) : 0;
+        Index position = index - rest * Index(path.shape[axis]);
 
 #pragma unroll
         for (int i = 0; i < INDEXING_OPERANDS; i++)
-            at.of[i] += position * path.stride[i][axis];
+            at.of[i] += position * Index(path.stride[i][axis]);
         index = rest;
     }
     return at;
 }
 
 /* A block takes DEPTH·BLOCK steps. Steps past the end repeat the last, and store nothing. */
-template <typename Bits>
+template <typename Bits, typename Index>
 __global__ void gather_elements(const __grid_constant__ indexing g, int64_t *failed)
 {
     for (int64_t first = int64_t{blockIdx.x} * DEPTH * BLOCK + threadIdx.x; first < g.walk.count;
          first += item_stride() * DEPTH) {
-        places at[DEPTH];
+        places<Index> at[DEPTH];
         int64_t indices[DEPTH];
         Bits values[DEPTH] = {};
 
 #pragma unroll
         for (int j = 0; j < DEPTH; j++) {
-            at[j] = places_at(g.walk, min(first + j * BLOCK, g.walk.count - 1));
+            at[j] = places_at(g.walk, min(Index(first) + j * BLOCK, Index(g.walk.count - 1)));
             indices[j] = index_load(&g, at[j].of[INDEXING_INDICES]);
         }
 #pragma unroll
@@ -100,7 +102,7 @@ __global__ void scatter_elements(const __grid_constant__ indexing s, scatter_mod
     void *target = s.data[INDEXING_INDEXED];
 
     for (int64_t i = first_item(); i < s.walk.count; i += item_stride()) {
-        places at = places_at(s.walk, i);
+        auto at = places_at(s.walk, i);
         union element x = {i};
 
         if (mode != SCATTER_POSITION)
@@ -158,7 +160,7 @@ __global__ void __launch_bounds__(LARGEST_BLOCK)
         sums[i] = nothing;
     __syncthreads();
     for (int64_t own = first_item(); own - lane < s.walk.count; own += item_stride()) {
-        places at = places_at(s.walk, min(own, s.walk.count - 1));
+        auto at = places_at(s.walk, min(own, s.walk.count - 1));
         int64_t index = index_checked(&s, index_load(&s, at.of[INDEXING_INDICES]));
         int target = index < 0 || own >= s.walk.count
                          ? -1
@@ -272,8 +274,10 @@ cudaError_t kernel_gather(const launch *where, const indexing *given, int64_t *f
         g.stride /= 2;
     walk_prepare(&g.walk);
     return dispatch_size(size, [&](auto tag) {
-        return launch_each(where, divide_up(g.walk.count, DEPTH), gather_elements<decltype(tag)>, g,
-                           failed);
+        return launch_each(where, divide_up(g.walk.count, DEPTH),
+                           walk_is_narrow(&g.walk) ? gather_elements<decltype(tag), int>
+                                                   : gather_elements<decltype(tag), int64_t>,
+                           g, failed);
     });
 }
 

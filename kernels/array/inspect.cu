@@ -48,27 +48,43 @@ __global__ void find_non_finite(const T *numbers, int64_t count, int parts,
         atomicMin(first, static_cast<unsigned long long>(found / parts));
 }
 
+/* Sums every `step`th modulus of a line, from `first` up to `end`. */
+template <typename T>
+__device__ double sum_moduli(const T *line, int64_t stride, int64_t first, int64_t end, int step)
+{
+    double sum = 0;
+
+#pragma unroll 4
+    for (int64_t i = first; i < end; i += step)
+        sum += scalar_abs(widened(line[i * stride]));
+    return sum;
+}
+
 /*
  * A group of `lanes` threads, a power of two up to a warp, sums one column. Non-negative doubles
  * sort as their bits do, with NaN highest, so an integer maximum finds the norm.
  */
+template <typename T>
 __global__ void largest_column_sum(const __grid_constant__ inspected a, int lanes,
                                    unsigned long long *norms)
 {
-    int64_t items = a.batch.count * a.columns * lanes;
-    int64_t whole_warps = (items + WARP - 1) / WARP * WARP;
+    int64_t count = a.batch.count * a.columns;
+    int lane = static_cast<int>(threadIdx.x) & (lanes - 1);
+    bool is_hermitian = a.part == PART_HERMITIAN;
 
-    for (int64_t i = first_item(); i < whole_warps; i += item_stride()) {
-        int64_t matrix = i / lanes / a.columns;
-        int64_t column = i / lanes % a.columns;
-        int64_t base = offsets_at(a.batch, matrix).x;
-        double sum = 0;
+    for (int64_t i = first_item(); i / WARP * WARP < count * lanes; i += item_stride()) {
+        int64_t own = min(i >> (__ffs(lanes) - 1), count - 1), matrix = own / a.columns;
+        int64_t column = own - matrix * a.columns;
+        const T *data = static_cast<const T *>(a.values.data) + offsets_at(a.batch, matrix).x;
+        int64_t first = a.part == PART_LOWER ? column : is_hermitian ? column + 1 : 0;
+        int64_t end = a.part == PART_UPPER ? min(column + 1, a.rows) : a.rows;
+        double sum = sum_moduli(data + column * a.across, a.down, first + lane, end, lanes);
 
-        for (int64_t row = i % lanes; row < a.rows && i < items; row += lanes)
-            sum += inspected_abs(&a, base, row, column);
-        for (int distance = lanes / 2; distance > 0; distance /= 2)
-            sum += __shfl_down_sync(WHOLE_WARP, sum, distance);
-        if (i < items && i % lanes == 0)
+        if (is_hermitian)
+            sum += sum_moduli(data + column * a.down, a.across, lane, column, lanes) +
+                   (lane == 0 ? fabs(widened(data[column * (a.down + a.across)]).re) : 0);
+        sum = reduce_lanes(sum, lanes, [](double x, double y) { return x + y; });
+        if (lane == 0)
             atomicMax(&norms[matrix], static_cast<unsigned long long>(__double_as_longlong(sum)));
     }
 }
@@ -153,10 +169,19 @@ cudaError_t kernel_norm1(const launch *where, const tensor *norms, const tensor 
 
     if (error != cudaSuccess)
         return error;
-    while (lanes < WARP && 8 * lanes < a.rows)
+    /* Where rows are contiguous, adjacent threads take adjacent columns if there are enough. */
+    while (lanes < WARP && 8 * lanes < a.rows &&
+           (llabs(a.down) <= llabs(a.across) ||
+            a.batch.count * a.columns * lanes < BLOCK * where->multiprocessors))
         lanes *= 2;
-    return launch_over(where, a.batch.count * a.columns * lanes, largest_column_sum, a, lanes,
-                       static_cast<unsigned long long *>(norms->data));
+    return dispatch(t->dtype, [&](auto tag) {
+        if constexpr (std::is_integral_v<decltype(tag)>)
+            return cudaErrorInvalidValue;
+        else
+            return launch_over(where, a.batch.count * a.columns * lanes,
+                               largest_column_sum<decltype(tag)>, a, lanes,
+                               static_cast<unsigned long long *>(norms->data));
+    });
 }
 
 cudaError_t kernel_probe(const launch *where, const tensor *x, probe kind, const tensor *norms)

@@ -6,14 +6,16 @@ namespace
 
 constexpr int MOST_THREADS = 1024, HELD_BYTES = 64;
 
-/* Returns exp(x - peak), and makes up for the rounding of the difference. */
-template <typename R>
+/* Returns exp(x - peak), and unless a half type would lose that, makes up for the difference's
+ * rounding. */
+template <typename T, typename R>
 __device__ R shifted_exp(R x, R peak)
 {
-    R difference = x - peak, taken = difference - x, power = exp(difference);
+    R difference = x - peak, taken = difference - x;
+    R power = is_half<T> ? __expf(static_cast<float>(difference)) : exp(difference);
     R lost = (x - (difference - taken)) - (peak + taken);
 
-    return power > 0 ? fma(power, lost, power) : power;
+    return !is_half<T> && power > 0 ? fma(power, lost, power) : power;
 }
 
 /* Gives each of a row's threads their values combined. Above a warp, they are the whole block. */
@@ -38,19 +40,23 @@ __global__ void __launch_bounds__(MOST_THREADS)
     int64_t row = first_item() >> (__ffs(width) - 1), start = min(row, rows - 1) * n;
     int lane = static_cast<int>(threadIdx.x) & (width - 1), chunk = HELD * width;
     int end = row < rows ? n : 0;
+
+    in += start;
+    out += start;
+
     R held[HELD], peak = -INFINITY;
     double sum = 0;
     auto load = [&](int first) {
 #pragma unroll
         for (int j = 0; j < HELD; j++)
-            held[j] = first + j * width < end ? R(in[start + first + j * width]) : R(-INFINITY);
+            held[j] = first + j * width < end ? R(in[first + j * width]) : R(-INFINITY);
     };
     auto exponentiate = [&](int first) {
         if (n > chunk)
             load(first);
 #pragma unroll
         for (int j = 0; j < HELD; j++)
-            held[j] = shifted_exp(held[j], peak);
+            held[j] = shifted_exp<T>(held[j], peak);
     };
 
     for (int first = lane; first < end; first += chunk) {
@@ -61,10 +67,13 @@ __global__ void __launch_bounds__(MOST_THREADS)
     }
     peak = combine_row(peak, width, [](R a, R b) { return fmax(a, b); });
     for (int first = lane; first < end; first += chunk) {
+        std::conditional_t<is_half<T>, float, double> part = 0;
+
         exponentiate(first);
 #pragma unroll
         for (int j = 0; j < HELD; j++)
-            sum += held[j];
+            part += held[j];
+        sum += part;
     }
 
     R scale = R(1 / combine_row(sum, width, [](double a, double b) { return a + b; }));
@@ -75,7 +84,7 @@ __global__ void __launch_bounds__(MOST_THREADS)
 #pragma unroll
         for (int j = 0; j < HELD; j++)
             if (first + j * width < end)
-                out[start + first + j * width] = T(held[j] * scale);
+                out[first + j * width] = T(held[j] * scale);
     }
 }
 

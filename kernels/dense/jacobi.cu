@@ -41,12 +41,14 @@ __device__ rotation<T> diagonalise(R &first, T off, R &last)
     if (size == 0)
         return {T(0), 0};
 
-    R tangent = size / (half + copysign(hypot(half, size), half));
-    R secant = sqrt(1 + tangent * tangent), sine = tangent / secant;
+    /* In single precision, the squares of a small block's Gram matrix could underflow. */
+    R root = sizeof(R) == 4 ? hypot(half, size) : sqrt(half * half + size * size);
+    R tangent = size / (half + copysign(root, half));
+    R cosine = rsqrt(1 + tangent * tangent), sine = tangent * cosine;
 
     first -= tangent * size;
     last += tangent * size;
-    return {phase(off) * sine, sine * tangent / (1 + secant)};
+    return {phase(off) * sine, sine * sine / (1 + cosine)};
 }
 
 /* Returns the rotation whose first column is parallel to [x, y], which is not 0. */

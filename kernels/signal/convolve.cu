@@ -195,10 +195,24 @@ __global__ void __launch_bounds__(BLOCK, sizeof(T) == 8 ? 2 : 4)
                 y[c * WARP] = T(sums[r][c]);
 }
 
+/* Signals that share one kernel are the rows of one image. */
+window as_images(window s)
+{
+    int64_t signals = tensor_count(&s.y) / s.axis[2].output;
+
+    if (s.bank_axes == 0 && s.axis[0].kernel * s.axis[1].kernel == 1) {
+        s.axis[0] = {1, 1, 1, 1, 1, 0, 0};
+        s.axis[1] = {signals, 1, signals, 1, 1, 0, 0};
+    }
+    return s;
+}
+
 } // namespace
 
-bool kernel_takes_tiles(const window *s)
+bool kernel_takes_tiles(const window *given)
 {
+    window images = as_images(*given), *s = &images;
+
     return s->kind == WINDOW_WEIGHTED && s->pass == PASS_WRITE && !dtype_is_complex(s->y.dtype) &&
            s->axis[0].kernel <= max_i64(1, MOST_TAPS / s->axis[1].kernel / s->axis[2].kernel) &&
            s->axis[1].output >= ROWS && s->axis[2].output >= WARP / 2 &&
@@ -206,8 +220,9 @@ bool kernel_takes_tiles(const window *s)
            tensor_count(&s->y) / (ROWS * WARP / 2) <= INT32_MAX;
 }
 
-cudaError_t kernel_convolve_tiles(const launch *where, const window *s)
+cudaError_t kernel_convolve_tiles(const launch *where, const window *given)
 {
+    window images = as_images(*given), *s = &images;
     int64_t rows = s->axis[1].output, columns = s->axis[2].output;
     tiling tiles = {static_cast<unsigned>(divide_up(rows, TILE_HEIGHT)),
                     static_cast<unsigned>(divide_up(columns, TILE_WIDTH))};

@@ -12,18 +12,11 @@ __global__ void write_windows(const __grid_constant__ window s)
         window_write(&s, s.first + i);
 }
 
-template <typename T>
-__device__ scalar widened(T value)
-{
-    if constexpr (is_complex<T>)
-        return {value.x, value.y};
-    else
-        return {to_double(value), 0};
-}
-
 /* Along one axis, the taps of a window that lie within a range. See taps_within. */
 struct narrow_taps {
-    int corner, first, end;
+    int corner = 0, first = 0, end = 1;
+
+    narrow_taps() = default;
 
     __device__ narrow_taps(const conv_axis &axis, int output, int low, int high)
     {
@@ -52,6 +45,9 @@ __global__ void write_narrow_windows(const __grid_constant__ window s)
         return;
 
     auto next_axis = [&](const conv_axis &axis) {
+        if (axis.input + axis.output + axis.before + axis.kernel == 3)
+            return narrow_taps();
+
         auto length = static_cast<unsigned>(axis.output);
         unsigned rest = length == 1 ? at : at / length;
         int output = static_cast<int>(at - rest * length), input = static_cast<int>(axis.input);

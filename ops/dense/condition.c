@@ -10,15 +10,22 @@
 
 #include "ops/conversion.h"
 
-enum { LARGEST_INVERTED = 64, MAX_ASCENTS = 5 };
+enum { LARGEST_INVERTED = 64, MAX_ASCENTS = 4 };
+
+/* With up to this share of default_max_work, inverting is quicker than the ascent's many steps. */
+#define MOST_INVERTED_SHARE 2e-7
+
+/* An ascent goes on while it makes the stack's worst condition worse by this factor. */
+#define LEAST_GAIN 1.1
 
 struct estimator {
     const struct factor *factor;
     bool adjoint; /* ‖a⁻ᵀ‖₁ = ‖a⁻ᴴ‖₁, so the adjoint stands in for the transpose */
     int64_t batch;
     struct sides sides;
-    struct tensor norms, growths; /* on the device: ‖a‖₁ and ‖a⁻¹·probe‖₁ */
-    double *fetched, *best;       /* on the host */
+    struct tensor norms, growths;   /* on the device: ‖a‖₁ and ‖a⁻¹·probe‖₁ */
+    double *sizes, *best, *fetched; /* on the host: ‖a‖₁, the largest growth, and the latest */
+    struct condition worst;
 };
 
 static enum status solve_probe(struct ctx *ctx, struct estimator *e, enum probe probe, bool adjoint)
@@ -28,34 +35,48 @@ static enum status solve_probe(struct ctx *ctx, struct estimator *e, enum probe 
     return factor_solve(ctx, e->factor, adjoint, &e->sides);
 }
 
-/* Solves for a probe, and sets `improved` if some matrix stretched it more than earlier probes. */
-static enum status try_probe(struct ctx *ctx, struct estimator *e, enum probe probe, bool *improved)
+/* Waits, and takes in the growths, each of which is a lower bound. */
+static enum status note_growths(struct ctx *ctx, struct estimator *e)
 {
-    TRY(solve_probe(ctx, e, probe, e->adjoint));
-    TRY(ctx->backend->math.norm1(ctx, &e->growths, &e->sides.x, PART_ALL));
     TRY(ctx_fetch(ctx, e->fetched, &e->growths));
-    *improved = false;
+    e->worst = (struct condition){.rcond = 1};
     for (int64_t i = 0; i < e->batch; i++) {
-        double growth = isnan(e->fetched[i]) ? INFINITY : e->fetched[i];
+        e->best[i] = isnan(e->fetched[i]) ? INFINITY : fmax(e->best[i], e->fetched[i]);
 
-        if (growth > e->best[i]) {
-            e->best[i] = growth;
-            *improved = true;
-        }
+        double rcond = e->best[i] > 0 ? 1 / (sqrt(e->sizes[i]) * e->best[i]) : 0;
+
+        if (rcond < e->worst.rcond)
+            e->worst = (struct condition){rcond, .index = i};
     }
     return STATUS_OK;
 }
 
+static enum status try_probe(struct ctx *ctx, struct estimator *e, enum probe probe)
+{
+    TRY(solve_probe(ctx, e, probe, e->adjoint));
+    TRY(ctx->backend->math.norm1(ctx, &e->growths, &e->sides.x, PART_ALL));
+    return note_growths(ctx, e);
+}
+
 static enum status ascend(struct ctx *ctx, struct estimator *e)
 {
-    bool improved;
+    TRY(solve_probe(ctx, e, PROBE_UNIFORM, e->adjoint));
+    TRY(solve_probe(ctx, e, PROBE_SIGNS, !e->adjoint));
+    for (int i = 1;; i++) {
+        TRY(try_probe(ctx, e, PROBE_PEAK));
 
-    TRY(try_probe(ctx, e, PROBE_UNIFORM, &improved));
-    for (int i = 1; i < MAX_ASCENTS && improved; i++) {
+        double reached = e->worst.rcond;
+
+        if (i == MAX_ASCENTS || reached == 0)
+            break;
+        /* The next peak's column is at least as large as the gradient's largest element. */
         TRY(solve_probe(ctx, e, PROBE_SIGNS, !e->adjoint));
-        TRY(try_probe(ctx, e, PROBE_PEAK, &improved));
+        TRY(array_reduce(ctx, REDUCE_MAX_ABS, &e->growths, &e->sides.x, WHOLE_MATRICES));
+        TRY(note_growths(ctx, e));
+        if (LEAST_GAIN * e->worst.rcond >= reached)
+            break;
     }
-    return try_probe(ctx, e, PROBE_ALTERNATING, &improved);
+    return try_probe(ctx, e, PROBE_ALTERNATING);
 }
 
 static enum status measure_norms(struct ctx *ctx, struct estimator *e, const struct tensor *a)
@@ -72,7 +93,7 @@ static enum status measure_norms(struct ctx *ctx, struct estimator *e, const str
     return ctx->backend->math.norm1(ctx, &e->norms, &transposed, part);
 }
 
-/* Partial pivoting is unstable for a few well-conditioned matrices. `fetched` must hold ‖a‖₁. */
+/* Partial pivoting is unstable for a few well-conditioned matrices. */
 static enum status measure_growth(struct ctx *ctx, struct estimator *e, struct condition *worst)
 {
     const struct tensor *factors = &e->factor->factors;
@@ -84,8 +105,8 @@ static enum status measure_growth(struct ctx *ctx, struct estimator *e, struct c
     TRY(ctx->backend->math.norm1(ctx, &e->growths, factors, PART_UPPER));
     TRY(ctx_fetch(ctx, e->best, &e->growths));
     for (int64_t i = 0; i < e->batch; i++)
-        if (e->best[i] / e->fetched[i] > worst->growth) {
-            worst->growth = e->best[i] / e->fetched[i];
+        if (e->best[i] / e->sizes[i] > worst->growth) {
+            worst->growth = e->best[i] / e->sizes[i];
             worst->growth_index = i;
         }
     return STATUS_OK;
@@ -96,30 +117,25 @@ static enum status estimate(struct ctx *ctx, const struct factor *factor, const 
 {
     struct estimator e = {.factor = factor, .adjoint = transposed, .batch = tensor_batch(a)};
     int64_t n = tensor_rows(a);
-    bool inverted = n <= LARGEST_INVERTED;
-    bool improved;
+    bool inverted =
+        n <= LARGEST_INVERTED ||
+        (double)tensor_count(a) * (double)n <= MOST_INVERTED_SHARE * ctx->backend->default_max_work;
     void *host;
 
     TRY(factor_sides(ctx, factor, inverted ? n : 1, &e.sides));
     TRY(ctx_tensor(ctx, &e.norms, DTYPE_FLOAT64, 1, &e.batch));
     TRY(ctx_tensor(ctx, &e.growths, DTYPE_FLOAT64, 1, &e.batch));
-    TRY(ctx_host_scratch(ctx, 2 * tensor_bytes(&e.norms), &host));
-    e.fetched = host;
-    e.best = e.fetched + e.batch;
+    TRY(ctx_host_scratch(ctx, 3 * tensor_bytes(&e.norms), &host));
+    e.sizes = host;
+    e.best = e.sizes + e.batch;
+    e.fetched = e.best + e.batch;
     for (int64_t i = 0; i < e.batch; i++)
         e.best[i] = 0;
 
     TRY(measure_norms(ctx, &e, a));
-    TRY(inverted ? try_probe(ctx, &e, PROBE_IDENTITY, &improved) : ascend(ctx, &e));
-    TRY(ctx_fetch(ctx, e.fetched, &e.norms));
-
-    *worst = (struct condition){.rcond = 1};
-    for (int64_t i = 0; i < e.batch; i++) {
-        double rcond = e.best[i] > 0 ? 1 / (sqrt(e.fetched[i]) * e.best[i]) : 0;
-
-        if (rcond < worst->rcond)
-            *worst = (struct condition){rcond, .index = i};
-    }
+    TRY(ctx_fetch(ctx, e.sizes, &e.norms));
+    TRY(inverted ? try_probe(ctx, &e, PROBE_IDENTITY) : ascend(ctx, &e));
+    *worst = e.worst;
     return measure_growth(ctx, &e, worst);
 }
 

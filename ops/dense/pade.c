@@ -26,6 +26,9 @@ enum { ALIGNMENT = 32 };
 /* Up to this many halvings, the factor that scales a⁶ is a normal number. */
 enum { MOST_FOR_SCALED_POWERS = -DBL_MIN_EXP / (2 * POWERS) };
 
+/* For many matrices, finding out whether so few squarings are needless costs more than all else. */
+enum { MANY = 256, FEW_SQUARINGS = 2 };
+
 struct pade {
     struct tensor a;
     int64_t batch;
@@ -86,10 +89,13 @@ static enum status fetch_norms(struct ctx *ctx, const struct tensor *stack, doub
 /* Returns how often a matrix of this size must be halved to be within the last approximant's. */
 static int halvings(const struct pade *pade, double size)
 {
-    /* A norm that overflowed is at most that of a column of the largest complex numbers. */
-    double bits = isinf(size) ? DBL_MAX_EXP + log2(2 * (double)pade->a.shape[1]) : log2(size);
+    double ratio = size / approximants[COUNT_OF(approximants) - 1].reach;
+    int exponent;
 
-    return (int)fmax(0, ceil(bits - log2(approximants[COUNT_OF(approximants) - 1].reach)));
+    /* A norm that overflowed is at most that of a column of the largest complex numbers. */
+    if (isinf(size))
+        return DBL_MAX_EXP + (int)ceil(log2((double)pade->a.shape[1] / 2));
+    return ratio <= 1 ? 0 : frexp(ratio, &exponent) == 0.5 ? exponent - 1 : exponent;
 }
 
 /* Sets each matrix's squarings from its size, and returns whether any has some. */
@@ -119,7 +125,7 @@ static enum status measure_powers(struct ctx *ctx, struct pade *pade)
     TRY(fetch_norms(ctx, &sixth, &norm6));
     for (int64_t i = 0; i < pade->batch; i++) {
         pade->overflows |= isinf(norm4[i]) || isinf(norm6[i]);
-        pade->sizes[i] = fmin(pade->norms[i], fmax(pow(norm4[i], 1.0 / 4), pow(norm6[i], 1.0 / 6)));
+        pade->sizes[i] = fmin(pade->norms[i], fmax(sqrt(sqrt(norm4[i])), pow(norm6[i], 1.0 / 6)));
     }
     if (!set_squarings(pade))
         return STATUS_OK;
@@ -130,7 +136,7 @@ static enum status measure_powers(struct ctx *ctx, struct pade *pade)
     for (int64_t i = 0; i < pade->batch; i++) {
         double neighbour = fmin(pow(norm6[i], 1.0 / 6), pow(norm10[i], 1.0 / 10));
 
-        pade->sizes[i] = fmin(pade->sizes[i], fmax(pow(norm8[i], 1.0 / 8), neighbour));
+        pade->sizes[i] = fmin(pade->sizes[i], fmax(sqrt(sqrt(sqrt(norm8[i]))), neighbour));
     }
     set_squarings(pade);
     return STATUS_OK;
@@ -145,7 +151,7 @@ static enum status scale_down(struct ctx *ctx, const struct pade *pade, const st
 
     TRY(stack_new_numbers(ctx, pade->batch, &host));
     for (int64_t i = 0; i < pade->batch; i++)
-        host[i] = ldexp(1, -power * pade->squarings[i]);
+        host[i] = pade->squarings[i] ? ldexp(1, -power * pade->squarings[i]) : 1;
     TRY(stack_upload_numbers(ctx, &factors, host, pade->batch));
     return array_map(ctx, MAP_MULTIPLY, stack, stack, &factors);
 }
@@ -197,12 +203,17 @@ static enum status allow_for_cancellation(struct ctx *ctx, const struct pade *pa
 }
 
 /* Chooses the squarings, and scales a and its powers to match. */
-static enum status scale(struct ctx *ctx, struct pade *pade)
+static enum status scale(struct ctx *ctx, struct pade *pade, double largest)
 {
     int most = 0;
 
-    TRY(measure_powers(ctx, pade));
-    TRY(allow_for_cancellation(ctx, pade));
+    if (pade->batch >= MANY && halvings(pade, largest) <= FEW_SQUARINGS) {
+        pade->sizes = pade->norms;
+        set_squarings(pade);
+    } else {
+        TRY(measure_powers(ctx, pade));
+        TRY(allow_for_cancellation(ctx, pade));
+    }
     for (int64_t i = 0; i < pade->batch; i++)
         most = pade->squarings[i] > most ? pade->squarings[i] : most;
     if (most == 0)
@@ -309,7 +320,7 @@ enum status pade_exponential(struct ctx *ctx, struct exponential *result, const 
         choice++;
     TRY(raise_powers(ctx, &pade, powers_for(approximants[choice].degree)));
     if (largest > approximants[choice].reach)
-        TRY(scale(ctx, &pade));
+        TRY(scale(ctx, &pade, largest));
     TRY(sum_terms(ctx, &pade, approximants[choice].degree));
     return divide(ctx, &pade, result, input);
 }
