@@ -87,6 +87,8 @@ static enum status read_names(struct request *request)
     request->scope =
         (struct scope){.owner = request->caller.name, .space = space ? space : "default"};
     TRY(name_check(request->scope.space, "the Linalgd-Namespace header"));
+    if (request->match.blob)
+        return name_check(request->match.blob, "the blob's id");
     if (request->match.program)
         return name_check(request->match.program, "the program's name");
     return request->match.tensor ? name_check(request->match.tensor, "the tensor's name")
@@ -131,7 +133,7 @@ static enum status admit(struct request *request)
         return STATUS_OK;
 
     request->declared_length = (int64_t)declared_length(request);
-    TRY(choose_reply(request));
+    TRY(request->match.blob ? STATUS_OK : choose_reply(request));
     TRY(read_names(request));
     if (request->match.route->uses_store || request->match.route->audience == FOR_MODULES)
         TRY(access_require_home(request));
@@ -141,6 +143,8 @@ static enum status admit(struct request *request)
     request->job = job_new(&api->engine->host, request->head.began + api->timeout);
     TRY(error_unless_allocated(request->job));
     request->source.scanner.arena = &request->job->arena;
+    request->source.blobs = &api->engine->blobs;
+    request->source.scope = request->scope;
     request->job->arena.device_bytes = scheduler_device_limit(&api->engine->scheduler, ANY_DEVICE);
     return request->match.route->body_schema ? body_begin(request) : STATUS_OK;
 }

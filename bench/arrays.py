@@ -1,4 +1,4 @@
-"""The Python client, from array to array: beside the raw request, and beside local NumPy."""
+"""The Python client, from array to array: beside the raw request, PyTorch and local NumPy."""
 
 import time
 import timeit
@@ -28,9 +28,28 @@ def beside_raw(run: Run, c: linalgd.Client) -> None:
         ours, raws = zip(
             *run.repeat(lambda: (seconds(c.gemm, a, b), product.send(raw))), strict=True
         )
-    median = run.table.times(f"float32 gemm {run.size}², from array to array", ours)
+    median = run.table.times(f"float32 gemm {run.size}², by one connection", ours)
     raw_median = run.table.times("  the raw framed request", raws)
     run.table.judge("the client's time over that", median / raw_median, "<=", 1.3)
+
+
+def beside_pytorch(run: Run, c: linalgd.Client, side: int, target: float) -> None:
+    import torch
+
+    a, b = np.random.default_rng(side).standard_normal((2, side, side), np.float32)
+    calls = max(1, 2**18 // side**2)
+
+    def local() -> Any:
+        return (torch.from_numpy(a).cuda() @ torch.from_numpy(b).cuda()).cpu().numpy()
+
+    def median(work: Callable[[], Any]) -> float:
+        return float(np.median([seconds(work) for _ in range(calls)]))
+
+    checks.sent_product(c.gemm(a, b), a, b)
+    ours, theirs = run.in_turns(lambda: median(lambda: c.gemm(a, b)), lambda: median(local))
+    ratio = run.table.times(f"float32 gemm {side}², from array to array", ours)
+    ratio /= run.table.times(f"  {run.peer.name}, in process from host to host", theirs)
+    run.table.judge("the client's time over that", ratio, "<=", target)
 
 
 def beside_numpy(run: Run, c: linalgd.Client, side: int) -> None:
@@ -55,7 +74,11 @@ def beside_numpy(run: Run, c: linalgd.Client, side: int) -> None:
 
 
 def measure(run: Run) -> None:
-    with linalgd.Client(run.server.url) as c:
+    with linalgd.Client(run.server.url, connections=1) as c:
         beside_raw(run, c)
+    with linalgd.Client(run.server.url) as c:
+        if run.gpu:
+            beside_pytorch(run, c, run.size, 0.7)
+            beside_pytorch(run, c, 32, 3)
         for side in [run.size // 64, run.size // 16, run.size // 4, run.size]:
             beside_numpy(run, c, side)

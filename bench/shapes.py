@@ -119,12 +119,13 @@ def solves(n: Callable[[float], int], s: Callable[[int], int]) -> Iterator[Row]:
         lambda xp, a, b: xp.cholesky_solve(b, xp.linalg.cholesky(a)),
         {"assume": "positive_definite"},
     )
-    for op, kind, stacks in [
+    kinds: list[tuple[str, str, list[tuple[str, float, int]]]] = [
         ("inv", "regular", [(S, 1e6, 3), (D, 2e4, 24), (C, 300, 100), (D, 1, 2048)]),
         ("det", "regular", [(D, 1e6, 4), (D, 5e3, 48)]),
         ("cholesky", "definite", [(S, 1e5, 16), (Z, 4e3, 40), (D, 200, 200), (D, 8, 1024)]),
         ("cholesky", "definite", [(S, 1, 4096)]),
-    ]:
+    ]
+    for op, kind, stacks in kinds:
         for dtype, count, side in stacks:
             shape = [n(count), side, side] if side < 256 else [int(count), s(side), s(side)]
             yield Row(op, {"a": Input(dtype, shape, kind)}, named(f"linalg.{op}"))

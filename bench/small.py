@@ -68,7 +68,8 @@ def measure(run: Run) -> None:
 
         ours, slow = rate(run, f"The same on {CONNECTIONS} connections", us)
         table.judge("linalgd's 99th percentile", slow * 1e3, "<", 5, "ms")
-        rate(run, "  the wire floor", floor)
+        theirs, _ = rate(run, "  the wire floor", floor)
+        table.judge("linalgd's rate over that", ours / theirs, ">=", 0.5)
         theirs, _ = rate(run, "  the Python service", python)
         table.judge("linalgd's rate over that", ours / theirs, ">=", 10)
         with python_service(run.gpu, PROCESSES - 1, port):

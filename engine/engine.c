@@ -71,6 +71,8 @@ static void set_budgets(struct engine *engine)
     }
     host_init(&engine->host, config->host_memory, backend->pinned_memory,
               config->devices.ordinals[0], config->pinned_memory);
+    blobs_init(&engine->blobs, &engine->host, config->max_stored ? config->max_stored : INT64_MAX,
+               config->blob_seconds);
     engine->device_count = config->devices.count;
 }
 
@@ -150,6 +152,7 @@ void engine_close(struct engine *engine)
     for (int id = 0; id < engine->device_count; id++)
         worker_destroy(&engine->workers[id]);
     modules_close(&engine->modules);
+    blobs_close(&engine->blobs);
     store_close(&engine->store);
     for (int id = 0; id < engine->device_count; id++)
         pool_destroy(&engine->devices[id].memory);

@@ -1,13 +1,15 @@
 /*
  * The engine owns a backend's devices with their budgets and workers, the host budget, the
- * scheduler, the stored tensors, the modules and the counters. Open, start and close it on one
- * thread; between start and close it is safe on any. Every job must be dropped before it closes.
+ * scheduler, the stored tensors, the blobs, the modules and the counters. Open, start and close it
+ * on one thread; between start and close it is safe on any. Every job must be dropped before it
+ * closes.
  */
 #pragma once
 
 #include "engine/counters.h"
 #include "engine/modules/worker.h"
 #include "engine/schedule/heartbeat.h"
+#include "engine/store/blobs.h"
 
 struct device_list {
     int count;
@@ -22,6 +24,7 @@ struct engine_config {
     int64_t max_queue;
     double max_work;            /* 0 for the backend's default */
     int64_t max_stored;         /* of each owner; 0 for no limit */
+    double blob_seconds;        /* for which an unused blob is kept */
     const char *data_dir;       /* or NULL */
     const char *worker_program; /* NULL unless modules are allowed */
     /* `report` takes messages for the operator. Both it and `on_failure` may be NULL. */
@@ -36,6 +39,7 @@ struct engine {
     int device_count;
     struct host host;
     struct store store;
+    struct blobs blobs;
     struct modules modules;
     struct worker *workers; /* by device */
     struct scheduler scheduler;

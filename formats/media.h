@@ -7,6 +7,7 @@
 #define MEDIA_FRAME "application/x-linalgd"
 #define MEDIA_NPY "application/x-npy"
 #define MEDIA_MATRIX_MARKET "text/x-matrix-market"
+#define MEDIA_BYTES "application/octet-stream"
 #define MEDIA_MULTIPART "multipart/form-data"
 
 /* A reply may have any form except multipart. */

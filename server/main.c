@@ -1,4 +1,5 @@
-/* Starts the server, times out connections until a signal arrives, then drains and stops. */
+/* Starts the server, times out connections and blobs until a signal arrives, then drains and stops.
+ */
 #include "core/util.h"
 #include "server/backends.h"
 #include "server/http.h"
@@ -19,6 +20,7 @@
 enum { EXIT_USAGE = 2, PROBE_CONNECTIONS = 64 };
 
 #define PROBE_TIMEOUT_SECONDS 5.0
+#define MAX_BLOB_SECONDS 60.0
 #define MAX_WATCH_SECONDS 1.0
 
 /* Shutdown waits this long for refused clients to finish sending and read their replies. */
@@ -156,8 +158,10 @@ static void watch_until_stopped(struct service *service)
 {
     int pause_ms = (int)ceil(1e3 * fmin(MAX_WATCH_SECONDS, service->api.timeout / 8));
 
-    while (poll(&(struct pollfd){.fd = stop_pipe[0], .events = POLLIN}, 1, pause_ms) <= 0)
+    while (poll(&(struct pollfd){.fd = stop_pipe[0], .events = POLLIN}, 1, pause_ms) <= 0) {
         cut_overdue(service);
+        blobs_expire(&service->api.engine->blobs);
+    }
 }
 
 static void watch_briefly(struct service *service)
@@ -212,6 +216,7 @@ static enum status serve(struct settings *settings)
 
     settings->engine.report = log_message;
     settings->engine.on_failure = ask_to_stop;
+    settings->engine.blob_seconds = fmin(settings->timeout, MAX_BLOB_SECONDS);
     api_init(&service.api, settings->max_body, settings->timeout);
     service.api.replica_name = settings->replica_name;
     TRY(start(&service, settings));

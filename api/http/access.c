@@ -93,8 +93,9 @@ static enum status handle_preflight(struct request *request)
 
     TRY(reply_no_content(reply));
     reply_header(reply, "Access-Control-Allow-Methods", "GET, HEAD, POST, PUT, PATCH, DELETE");
-    reply_header(reply, "Access-Control-Allow-Headers",
-                 "Accept, Authorization, Content-Type, Linalgd-Namespace, X-Request-Id");
+    reply_header(
+        reply, "Access-Control-Allow-Headers",
+        "Accept, Authorization, Content-Type, Linalgd-Namespace, X-Request-Id, " BLOB_BYTES_HEADER);
     reply_header(reply, "Access-Control-Max-Age", "600");
     return STATUS_OK;
 }

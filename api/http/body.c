@@ -26,6 +26,12 @@ enum status body_begin(struct request *request)
 
     TRY(request_apply_timeout(request));
     TRY(media_check_encoding(request_header(request, "Content-Encoding")));
+    if (request->match.blob) {
+        TRY(request_read_params(request));
+        return blob_part_begin(request->source.blobs, request->scope, request->match.blob,
+                               &request->job->arena, request->params[0].integer,
+                               request->declared_length, &reader->part);
+    }
     reader->form = media_of_body(content_type);
     reader->identified = reader->form == MEDIA_FORM_FRAME || reader->form == MEDIA_FORM_MULTIPART;
     if (reader->form == MEDIA_FORM_MULTIPART)
@@ -88,6 +94,10 @@ static enum status identify(struct request *request)
 enum status body_feed(struct request *request, const char *data, int64_t size)
 {
     struct body_reader *reader = &request->body_reader;
+
+    if (reader->part)
+        return blob_part_write(reader->part, data, size);
+
     int64_t held = reader->identified ? 0 : min_i64(size, FILE_HEAD_BYTES - reader->head_size);
 
     memcpy(reader->head + reader->head_size, data, (size_t)held);
@@ -236,6 +246,8 @@ enum status body_finish(struct request *request)
 {
     struct body_reader *reader = &request->body_reader;
 
+    if (reader->part)
+        return STATUS_OK;
     if (request->match.route->takes_arguments && request->bytes_received == 0)
         return error_unless_allocated(request->body = json_object());
     if (!reader->identified)

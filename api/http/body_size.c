@@ -146,7 +146,7 @@ static enum status check_json(struct request *request)
 static enum status check_raw_tensors(const struct request *request, json_t *json, int depth)
 {
     json_t *offset = field_get(json, "offset"), *member;
-    int64_t bytes = offset ? described_bytes(json) : 0, start;
+    int64_t bytes = offset && !field_get(json, "blob") ? described_bytes(json) : 0, start;
     int64_t room = request->declared_length ? min_host_bytes(request) : INT64_MAX / 2;
     const char *name;
 

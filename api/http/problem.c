@@ -11,6 +11,7 @@ const struct problem_kind problem_kinds[STATUS_COUNT] = {
     [STATUS_FORBIDDEN] = {403, "forbidden", "This caller may not do that"},
     [STATUS_NOT_FOUND] = {404, "not_found", "There is no such route, program, module or kernel"},
     [STATUS_TENSOR_NOT_FOUND] = {404, "tensor_not_found", "There is no such stored tensor"},
+    [STATUS_BLOB_NOT_FOUND] = {404, "blob_not_found", "There is no such blob"},
     [STATUS_METHOD_NOT_ALLOWED] = {405, "method_not_allowed", "The route takes another method"},
     [STATUS_NOT_ACCEPTABLE] = {406, "not_acceptable", "No acceptable form of reply exists"},
     [STATUS_TOO_LARGE] = {413, "too_large", "The request is past a limit"},

@@ -39,6 +39,7 @@ struct body_reader {
     int64_t head_size;
     struct multipart *multipart;
     struct rope *file;
+    struct blob_part *part;
     const struct rope *previewed; /* the last rope whose declared size has been checked */
 };
 
@@ -72,6 +73,7 @@ struct request {
     struct names arguments;   /* of that, or of the one that it saves */
     bool has_binary_argument; /* some argument of that program was not given as lists */
     bool replies_in_lists;
+    int64_t blob_bytes; /* an output of at least this size is left in a blob; 0 for none */
     const struct result *file_output; /* the output that a reply in a file holds */
     bool ran;
     char warning_codes[128]; /* the value of Linalgd-Warnings */

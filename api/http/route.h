@@ -40,12 +40,14 @@ struct route {
     bool uses_store;            /* every request uses stored tensors */
     bool names_tensor;          /* its path ends in a stored tensor's name */
     bool names_program;         /* or in a saved program's */
+    bool names_blob;            /* or in a blob's id; its body or reply is raw bytes */
     bool takes_arguments;       /* its body's members are that program's arguments */
     bool replaces_tensor;  /* its body becomes that tensor, so the body must fit in the store */
     bool parts_are_inputs; /* a form part that is no field of the body is a program's input */
     const char *const *code_parts; /* the form parts that hold code and not tensors; or NULL */
 };
 
+#define BLOB_BYTES_HEADER "Linalgd-Blob-Bytes"
 #define PATH_NAME "{name}"
 #define PATH_KERNEL "/{kernel}"
 
@@ -54,7 +56,7 @@ struct match {
     const struct op *op; /* NULL unless the route is an operation */
     const char *name;    /* the label in metrics; a constant, even if nothing matches */
     /* These names come from the path, and have not been checked. */
-    const char *tensor, *program, *kernel; /* NULL if absent */
+    const char *tensor, *program, *blob, *kernel; /* NULL if absent */
     char module[MAX_NAME + 2]; /* one spare byte, so that an overlong name stays invalid */
     char allowed[48];          /* the methods that the path takes */
 };

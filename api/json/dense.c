@@ -125,26 +125,59 @@ static enum status read_base64(struct tensor_source *source, json_t *data,
     return STATUS_OK;
 }
 
-static enum status read_raw(struct tensor_source *source, json_t *offset,
-                            struct tensor_header *header)
+/* Sets where a tensor lies in the bytes of a frame or a blob. */
+static enum status read_offset(json_t *offset, bool in_frame, struct tensor_header *header)
 {
     const struct tensor *tensor = &header->tensor;
 
+    if (offset)
+        TRY(error_within("offset", field_integer(offset, "offset", 0, INT64_MAX, &header->offset)));
+    if (tensor_count(tensor) == 0)
+        header->offset = 0;
+    if (header->offset <= header->bytes->size - tensor_bytes(tensor))
+        return STATUS_OK;
+    return FAIL_AT(STATUS_SHAPE_MISMATCH, offset ? "offset" : "shape",
+                   "%s %s takes %" PRId64 " bytes from offset %" PRId64 ", and %s has %" PRId64
+                   "%s",
+                   dtype_names[tensor->dtype], tensor_shape_text(tensor).text, tensor_bytes(tensor),
+                   header->offset, in_frame ? "the frame" : "the blob", header->bytes->size,
+                   in_frame ? " after its JSON" : "");
+}
+
+static enum status read_raw(struct tensor_source *source, json_t *offset,
+                            struct tensor_header *header)
+{
     header->bytes = source->frame.raw;
     if (!header->bytes)
         return FAIL_AT(STATUS_INVALID_ARGUMENT, "offset",
-                       "offset belongs in a binary frame, sent as Content-Type: " MEDIA_FRAME);
+                       "offset belongs in a binary frame, sent as Content-Type: " MEDIA_FRAME
+                       ", or beside blob");
     TRY(require_description(header, "offset"));
-    TRY(error_within("offset", field_integer(offset, "offset", 0, INT64_MAX, &header->offset)));
-    if (tensor_count(tensor) == 0)
-        header->offset = 0;
-    if (header->offset > header->bytes->size - tensor_bytes(tensor))
-        return FAIL_AT(STATUS_SHAPE_MISMATCH, "offset",
-                       "%s %s takes %" PRId64 " bytes from offset %" PRId64
-                       ", and the frame has %" PRId64 " after its JSON",
-                       dtype_names[tensor->dtype], tensor_shape_text(tensor).text,
-                       tensor_bytes(tensor), header->offset, header->bytes->size);
-    return frame_claim(&source->frame, header->offset, tensor_bytes(tensor));
+    TRY(read_offset(offset, true, header));
+    return frame_claim(&source->frame, header->offset, tensor_bytes(&header->tensor));
+}
+
+static enum status read_blob(struct tensor_source *source, json_t *blob, json_t *offset,
+                             struct tensor_header *header)
+{
+    const char *id;
+
+    if (source->keeps_bytes)
+        return FAIL_AT(STATUS_INVALID_ARGUMENT, "blob",
+                       "a blob expires, so a saved program cannot use one; store the tensor, and "
+                       "give its ref");
+    TRY(require_description(header, "blob"));
+    TRY(error_within("blob", field_string(blob, "blob", &id)));
+    TRY(error_within("blob", name_check(id, "the blob's id")));
+    TRY(error_within("blob", blob_read(source->blobs, source->scope, id, source->scanner.arena,
+                                       &header->bytes)));
+    if (offset || header->bytes->size <= tensor_bytes(&header->tensor))
+        return read_offset(offset, false, header);
+    return FAIL_AT(STATUS_SHAPE_MISMATCH, "shape",
+                   "the blob holds %" PRId64 " bytes, and %s %s takes %" PRId64
+                   "; give offset to use a part of it",
+                   header->bytes->size, dtype_names[header->tensor.dtype],
+                   tensor_shape_text(&header->tensor).text, tensor_bytes(&header->tensor));
 }
 
 /* Compares two shapes, allowing that lists cannot show the axes after an empty one. */
@@ -187,12 +220,13 @@ static enum status read_lists(struct tensor_source *source, json_t *data,
 static enum status read_object(struct tensor_source *source, json_t *object,
                                struct tensor_header *header)
 {
-    static const char *const known[] = {"dtype", "shape", "data", "order", "offset", "ref", NULL};
+    static const char *const known[] = {"dtype",  "shape", "data", "order",
+                                        "offset", "blob",  "ref",  NULL};
     static const char *const of_any_form[] = {"dtype", "shape",  "data",   "order",   "offset",
                                               "ref",   "format", "indptr", "indices", "values",
-                                              "row",   "col",    NULL};
+                                              "row",   "col",    "blob",   NULL};
     json_t *data = field_get(object, "data");
-    json_t *offset = field_get(object, "offset");
+    json_t *offset = field_get(object, "offset"), *blob = field_get(object, "blob");
 
     TRY(fields_known(object, of_any_form));
     if (field_get(object, "values"))
@@ -200,9 +234,10 @@ static enum status read_object(struct tensor_source *source, json_t *object,
                        "a tensor that has values is sparse, and needs a format: csr, csc or coo");
     TRY(fields_known_unless_null(object, "field of a tensor that has no format", known));
     TRY(tensor_read_header(object, header));
-    if (data && offset)
-        return FAIL_AT(STATUS_INVALID_ARGUMENT, "offset", "a tensor has data or offset, not both");
-    if (!data && !offset)
+    if (data && (offset || blob))
+        return FAIL_AT(STATUS_INVALID_ARGUMENT, blob ? "blob" : "offset",
+                       "a tensor has data or %s, not both", blob ? "blob" : "offset");
+    if (!data && !offset && !blob)
         return FAIL_AT(STATUS_INVALID_ARGUMENT, "data",
                        "a tensor needs data (a base64 string, or lists of numbers), or the ref of "
                        "a stored one");
@@ -210,6 +245,8 @@ static enum status read_object(struct tensor_source *source, json_t *object,
     if (data && !is_base64(data, header))
         return error_within("data", read_lists(source, data, header));
     source->has_binary_input = true;
+    if (blob)
+        return read_blob(source, blob, offset, header);
     return data ? read_base64(source, data, header) : read_raw(source, offset, header);
 }
 

@@ -1,10 +1,11 @@
 /*
- * Reads a dense tensor from JSON: nested lists, base64, or a range of a frame's raw bytes. The
- * scanner's arena owns the tensor's bytes. One thread at a time may use a source.
+ * Reads a dense tensor from JSON: nested lists, base64, or a range of a frame's or a blob's
+ * bytes. The scanner's arena holds the tensor's bytes. One thread at a time may use a source.
  */
 #pragma once
 
 #include "api/json/scan.h"
+#include "engine/store/blobs.h"
 #include "formats/frame.h"
 
 extern const char *const order_names[];
@@ -13,6 +14,8 @@ extern const char *const order_names[];
 struct tensor_source {
     struct scanner scanner;
     struct frame frame;
+    struct blobs *blobs;
+    struct scope scope;
     bool keeps_bytes;      /* the tree is to be written out, so reading frees none of its data */
     bool has_binary_input; /* some tensor that was read was not given as lists */
 };

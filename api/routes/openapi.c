@@ -174,8 +174,10 @@ static json_t *with_files(json_t *forms)
 
 static json_t *with_request_body(json_t *operation, json_t *forms)
 {
-    forms = with_form(forms, MEDIA_FRAME, reference("Frame"));
-    forms = with_form(forms, MEDIA_MULTIPART, reference("Form"));
+    if (json_object_get(forms, MEDIA_JSON)) {
+        forms = with_form(forms, MEDIA_FRAME, reference("Frame"));
+        forms = with_form(forms, MEDIA_MULTIPART, reference("Form"));
+    }
     return with_member(operation, "requestBody",
                        json_pack("{s:b, s:o}", "required", true, "content", forms));
 }
@@ -185,7 +187,7 @@ static json_t *response(const struct route *route, const char *description, json
     json_t *forms =
         with_form(json_object(), route->reply_type ? route->reply_type : MEDIA_JSON, schema);
 
-    if (route->does_work)
+    if (route->does_work && !route->names_blob)
         forms = with_form(forms, MEDIA_FRAME, reference("Frame"));
     if (route->gives_files)
         forms = with_files(forms);
@@ -200,7 +202,8 @@ static json_t *parameter(const char *location, const char *name, json_t *schema)
 
 static json_t *with_query(json_t *parameters, const struct param *param)
 {
-    return with_item(parameters, parameter("query", param->name, param_schema(param)));
+    return with_item(parameters, with_member(parameter("query", param->name, param_schema(param)),
+                                             "required", json_boolean(param->required)));
 }
 
 static json_t *route_parameters(const struct route *route)
@@ -210,6 +213,9 @@ static json_t *route_parameters(const struct route *route)
     if (route->does_work)
         parameters =
             with_item(parameters, parameter("header", "Linalgd-Namespace", reference("Name")));
+    if (route->gives_files)
+        parameters =
+            with_item(parameters, parameter("header", BLOB_BYTES_HEADER, reference("BlobBytes")));
     if (strstr(route->path, PATH_NAME))
         parameters = with_item(parameters, parameter("path", "name", reference("Name")));
     if (strstr(route->path, PATH_KERNEL))
@@ -273,7 +279,8 @@ static json_t *route_json(const struct route *route)
     if (!route->body_schema)
         return json;
 
-    json_t *forms = with_form(json_object(), MEDIA_JSON, reference(route->body_schema));
+    json_t *forms = with_form(json_object(), route->names_blob ? MEDIA_BYTES : MEDIA_JSON,
+                              reference(route->body_schema));
 
     return with_request_body(json, route->names_tensor ? with_files(forms) : forms);
 }

@@ -64,6 +64,13 @@ void outputs_begin_reference(FILE *out, const char *name, const struct tensor *t
     write_description(out, tensor);
 }
 
+static void write_layout(const struct request *request, const struct tensor *tensor)
+{
+    write_description(request->reply.out, tensor);
+    if (request->job->invocation.order == ORDER_F)
+        fputs(", \"order\": \"F\"", request->reply.out);
+}
+
 /* Writes the JSON members of a dense tensor whose bytes begin at `start`. */
 static enum status write_dense(struct request *request, const struct tensor *tensor,
                                const struct rope *rope, int64_t start)
@@ -72,9 +79,7 @@ static enum status write_dense(struct request *request, const struct tensor *ten
     int64_t size = tensor_bytes(tensor), offset;
     struct rope_reader bytes = rope_range(rope, start, size);
 
-    write_description(reply->out, tensor);
-    if (request->job->invocation.order == ORDER_F)
-        fputs(", \"order\": \"F\"", reply->out);
+    write_layout(request, tensor);
     if (reply->framed) {
         TRY(reply_attach(reply, bytes, size, &offset));
         fprintf(reply->out, ", \"offset\": %" PRId64, offset);
@@ -114,13 +119,26 @@ static enum status write_sparse(struct request *request, const struct tensor *te
     return STATUS_OK;
 }
 
+/* An output that finds no room in a blob is sent in the reply after all. */
+static bool moves_to_blob(struct request *request, const struct result *output, struct blob_id *id)
+{
+    return request->blob_bytes > 0 && !output->tensor.sparse &&
+           output->bytes->size >= request->blob_bytes &&
+           blob_adopt(request->source.blobs, request->scope, output->bytes, id) == STATUS_OK;
+}
+
 static enum status write_output(struct request *request, const struct result *output)
 {
     const struct tensor *tensor = &output->tensor;
     FILE *out = request->reply.out;
+    struct blob_id id;
 
     if (output->change) {
         outputs_begin_reference(out, output->change->name, tensor);
+    } else if (moves_to_blob(request, output, &id)) {
+        fputc('{', out);
+        write_layout(request, tensor);
+        fprintf(out, ", \"blob\": \"%s\"", id.text);
     } else {
         fputc('{', out);
         TRY(tensor->sparse ? write_sparse(request, tensor, output->bytes)

@@ -186,6 +186,23 @@ static bool has_only_lists(const struct request *request)
     return false;
 }
 
+static enum status read_blob_bytes(struct request *request)
+{
+    static const struct param header = {BLOB_BYTES_HEADER, PARAM_INTEGER, .min = 1,
+                                        .max = INT64_MAX};
+    struct query given = {1, .names = {header.name}, {request_header(request, header.name)}};
+    struct param_value bytes;
+
+    if (!*given.values)
+        return STATUS_OK;
+    TRY(params_read(&header, 1, NULL, &given, &bytes));
+    /* The caller's next requests have to reach this server. */
+    if (request->api->state == API_READY && access_require_home(request) == STATUS_OK &&
+        !request->replies_in_lists && strcmp(request->method, "HEAD") != 0)
+        request->blob_bytes = bytes.integer;
+    return STATUS_OK;
+}
+
 static enum status check_reply(void *request)
 {
     TRY(outputs_check_file(request));
@@ -222,6 +239,7 @@ enum status run_and_reply(struct request *request)
         job->invocation.order = request->common[COMMON_ORDER].integer;
     if (request->reply_form == MEDIA_FORM_MATRIX_MARKET)
         job->invocation.order = ORDER_F;
+    TRY(read_blob_bytes(request));
     TRY(outputs_reserve(request));
     job->check_reply = check_reply;
     job->reply = request;

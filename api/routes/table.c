@@ -1,6 +1,7 @@
 #include "api/routes/table.h"
 
 #include "api/page/page.h"
+#include "api/routes/blobs.h"
 #include "api/routes/launch.h"
 #include "api/routes/metrics.h"
 #include "api/routes/modules.h"
@@ -17,6 +18,7 @@
 #define TENSORS "/v1/tensors"
 #define TENSOR TENSORS "/" PATH_NAME
 #define PROGRAM "/v1/programs/" PATH_NAME
+#define BLOB "/v1/blobs/" PATH_NAME
 #define MODULE "/v1/modules/" PATH_NAME
 
 static const char *const program_members[] = {"inputs", "steps", "outputs", NULL};
@@ -72,6 +74,18 @@ const struct route routes[] = {
     {"DELETE", TENSORS, "delete_tensors", "Deletes all of the namespace's tensors",
      handle_delete_tensors, .does_work = true, .uses_store = true,
      .params = {&tensors_params[TENSORS_ALL]}},
+    {"POST", "/v1/blobs", "create_blob", "Makes room for bytes that are to be sent in parts",
+     handle_create_blob, .does_work = true, .uses_store = true,
+     .params = {&blobs_params[BLOBS_BYTES]}, .reply_schema = "Blob"},
+    {"PUT", BLOB, "put_blob", "Writes one part of a blob", handle_put_blob, .does_work = true,
+     .uses_store = true, .names_blob = true, .params = {&blobs_params[BLOBS_OFFSET]},
+     .body_schema = "Bytes"},
+    {"GET", BLOB, "get_blob", "A blob, or a part of it", handle_get_blob, .does_work = true,
+     .uses_store = true, .names_blob = true,
+     .params = {&blobs_params[BLOBS_OFFSET], &blobs_params[BLOBS_LENGTH]},
+     .reply_type = MEDIA_BYTES, .reply_schema = "Bytes"},
+    {"DELETE", BLOB, "delete_blob", "Deletes a blob", handle_delete_blob, .does_work = true,
+     .uses_store = true, .names_blob = true},
     {"PUT", MODULE, "put_module", "Compiles and links CUDA C++, PTX or a cubin", handle_put_module,
      FOR_MODULES, .does_work = true, .params = {&common_params[COMMON_TIMEOUT]},
      .body_schema = "ModuleCode", .members = module_members, .code_parts = code_forms,
@@ -129,6 +143,7 @@ static bool match_path(const struct route *route, const char *path, struct match
         match->tensor = path;
         return true;
     }
+    match->blob = route->names_blob ? path : NULL;
     match->program = route->names_program ? path : NULL;
     if (route->audience != FOR_MODULES)
         return true;

@@ -56,7 +56,7 @@ int64_t rope_capacity(const struct rope *rope)
 
 void rope_release(struct rope *rope)
 {
-    while (rope->first) {
+    while (rope->first && rope->allocator) {
         struct block *block = rope->first;
 
         rope->first = block->next;

@@ -36,6 +36,12 @@ enum status rope_append(struct rope *rope, const void *data, int64_t bytes, int6
 /* The bytes that its buffers take from its allocator. */
 int64_t rope_capacity(const struct rope *rope);
 
+/* Returns a rope that can only be read, and whose release leaves the buffers to the lender. */
+static inline struct rope rope_borrow(const struct rope *lender)
+{
+    return (struct rope){NULL, lender->first, lender->last, lender->size};
+}
+
 /* Leaves the rope empty. */
 void rope_release(struct rope *rope);
 

@@ -142,3 +142,13 @@ void account_init(struct account *account, struct host *host)
     *account = (struct account){
         {charge, refund, check_total, .take = take, .give = give}, host, host->limit};
 }
+
+void account_take_over(struct account *account, struct rope *from, struct rope *to)
+{
+    int64_t bytes = rope_capacity(from);
+
+    from->allocator->bytes -= bytes;
+    account->allocator.bytes += bytes;
+    *to = (struct rope){&account->allocator, from->first, from->last, from->size};
+    *from = (struct rope){.allocator = from->allocator};
+}

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "core/memory/rope.h"
 #include "engine/memory/pool.h"
 
 /* One holder's share of the budget. */
@@ -39,6 +40,9 @@ enum status host_refuse_stored(const struct host *host);
 
 /* Opens an account for one request, which may take the whole budget. */
 void account_init(struct account *account, struct host *host);
+
+/* Moves the buffers of a rope, and their charge, to an empty rope of this account. */
+void account_take_over(struct account *account, struct rope *from, struct rope *to);
 
 /* Adds to a total, unless that would pass the limit. Returns whether it did. */
 static inline bool add_within(_Atomic int64_t *total, int64_t bytes, int64_t limit)

@@ -82,7 +82,7 @@ def form(**parts: bytes) -> bytes:
 
 
 def seeds() -> dict[str, list[bytes]]:
-    programs = [("program", PROGRAM), ("program", LOOPING)]
+    programs: list[tuple[str, Any]] = [("program", PROGRAM), ("program", LOOPING)]
     calls = [(f"{op}\n".encode(), fields) for op, fields in [*examples(), *programs]]
     arrays = [MATRIX, MATRIX.T.astype(">c8"), np.array(True), np.zeros((0, 3), np.uint16)]
     solve = form(a=npy(np.eye(2)), b=MARKET[0], assume=b"lower")

@@ -77,7 +77,7 @@ def proxy(cpu_server):
 @pytest.fixture
 def c(proxy, monkeypatch):
     monkeypatch.setattr(time, "sleep", lambda _: None)
-    with linalgd.Client(f"http://127.0.0.1:{proxy.server_port}") as client:
+    with linalgd.Client(f"http://127.0.0.1:{proxy.server_port}", connections=1) as client:
         yield client
 
 

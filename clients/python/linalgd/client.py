@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import json
 import ssl
 import threading
 from functools import partial
 from typing import Any
 
 from .applying import map_inputs
+from .connection import Progress, Request
 from .effects import effects_of
 from .errors import warn
 from .handle import Handle, stored_path, tensor_path
+from .parts import Transfer
 from .program import Program, SavedProgram, Value, recording
 from .session import Session
-from .transport import Progress, Request, Transport
-from .wire import FRAME, as_tensor, from_frame, to_frame
+from .transport import Meter, Transport
+from .wire import FRAME, Frame, as_tensor
 
 
 class Client(Session):
@@ -23,7 +24,8 @@ class Client(Session):
 
     `retries` is how many times a request is repeated after a 503, provided that repeating it cannot
     apply a change twice. `timeout` is how many seconds the network may be silent. `progress` is a
-    callback, or True to print a line on standard error during long transfers.
+    callback, or True to print a line on standard error during long transfers. `connections` is how
+    many connections one call may use for large arrays.
     """
 
     def __init__(
@@ -36,8 +38,10 @@ class Client(Session):
         timeout: float | None = None,
         progress: Progress | bool = False,
         tls: ssl.SSLContext | None = None,
+        connections: int = 4,
     ) -> None:
-        self._transport = Transport(url, tls, timeout, retries, progress)
+        self._transport = Transport(url, tls, timeout, retries, connections)
+        self._progress = progress
         self._headers = {"Accept": FRAME, "Content-Type": FRAME}
         if api_key:
             self._headers["Authorization"] = f"Bearer {api_key.strip()}"
@@ -46,6 +50,7 @@ class Client(Session):
         self.instance: str | None = None
         self._thread = threading.local()
         options = {"retries": retries, "timeout": timeout, "progress": progress, "tls": tls}
+        options["connections"] = connections
         self._again = partial(Client, url, api_key, namespace, **options)  # type: ignore[arg-type]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -75,16 +80,14 @@ class Client(Session):
         # The header is left out where possible, so that a load balancer may choose any replica.
         if self.namespace or effects.uses_stored:
             headers["Linalgd-Namespace"] = self.namespace or "default"
-        pieces = [] if body is None else to_frame(body, self.tensor_json)
-        request = Request(method, path, headers, pieces, effects.changes)
-        reply, content = self._transport.send(request)
-        if "Linalgd-Instance" not in reply:
-            raise ConnectionError(f"what answers at {self.url} is not linalgd")
+        frame = None if body is None else Frame(body, self.tensor_json)
+        pieces = [frame.head, *frame.raw] if frame else []
+        progress = Meter() if self._progress is True else self._progress or None
+        request = Request(method, path, headers, pieces, effects.changes, progress)
+        response, content = Transfer(self._transport, request).run(frame)
         if effects.uses_stored:
-            self.instance = reply["Linalgd-Instance"]
-        if reply["Content-Type"] == FRAME:
-            return from_frame(content)
-        return json.loads(content.tobytes() or b"null")
+            self.instance = response.headers["linalgd-instance"]
+        return content
 
     def call(self, op: str, /, **fields: Any) -> dict[str, Any]:
         """Calls an operation by name, with fields in the server's form. Returns all its outputs."""

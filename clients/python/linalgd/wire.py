@@ -1,5 +1,6 @@
 """Converts Python values to the server's JSON, and arrays to and from the binary frame."""
 
+import functools
 import json
 import math
 from collections.abc import Callable
@@ -16,6 +17,8 @@ def as_tensor(x: Any) -> Any:
     """Converts an input to JSON that may contain arrays. A Python number is left untyped."""
     if type(x) in (bool, int, float):
         return as_parameter(x)
+    if type(x) is np.ndarray:
+        return x
     if hasattr(x, "tocsr"):
         x = x if x.format in ("csr", "csc", "coo") else x.tocsr()
         names = ["row", "col"] if x.format == "coo" else ["indptr", "indices"]
@@ -65,56 +68,95 @@ def slice_text(index: Any) -> str:
     )
 
 
-def to_frame(document: Any, convert: Callable[[Any], Any]) -> list[memoryview]:
-    """Returns the buffers that make up a frame. Contiguous little-endian arrays are not copied.
+@functools.cache
+def _name_of(dtype: np.dtype[Any]) -> str:
+    if dtype.kind not in "biufc" and dtype.name != "bfloat16":
+        raise TypeError(f"an array of {dtype} cannot be sent; it must hold numbers")
+    return dtype.name
+
+
+def _head(document: Any, default: Callable[[Any], Any]) -> memoryview:
+    text = json.dumps(document, default=default, allow_nan=False).encode()
+    return memoryview(len(text).to_bytes(8, "little") + text)
+
+
+class Frame:
+    """A request's body. Contiguous little-endian arrays are not copied.
 
     `convert` turns a tensor that is not a plain NumPy array into JSON or a plain array.
     """
-    pieces: list[memoryview] = []
-    offset = 0
 
-    def attach(x: Any) -> Any:
-        nonlocal offset
-        if isinstance(x, np.generic):
-            return as_parameter(x)
-        if type(x) is not np.ndarray:
-            return convert(x)
-        if x.dtype.kind not in "biufc" and x.dtype.name != "bfloat16":
-            raise TypeError(f"an array of {x.dtype} cannot be sent; it must hold numbers")
+    def __init__(self, document: Any, convert: Callable[[Any], Any]) -> None:
+        self.raw: list[memoryview] = []
+        self.raw_bytes = 0
+        self._document, self._convert = document, convert
+        self._stand_ins: list[Any] = []  # These replace what JSON cannot hold, in order.
+        self.head = _head(document, self._replace)
+
+    def head_for(self, blob: str) -> memoryview:
+        """Returns a frame with the same JSON, whose raw bytes are in a blob."""
+        stand_ins = iter(self._stand_ins)
+
+        def replace(x: Any) -> Any:
+            return next(stand_ins) | {"blob": blob} if type(x) is np.ndarray else next(stand_ins)
+
+        return _head(self._document, replace)
+
+    def _replace(self, x: Any) -> Any:
+        if type(x) is np.ndarray:
+            stand_in = self._attach(x)
+        else:
+            stand_in = as_parameter(x) if isinstance(x, np.generic) else self._convert(x)
+        self._stand_ins.append(stand_in)
+        return stand_in
+
+    def _attach(self, x: Array) -> dict[str, Any]:
+        name, flags = _name_of(x.dtype), x.flags
         if x.dtype.str[0] == ">":
-            x = x.astype(x.dtype.newbyteorder("<"))
-        by_columns = x.flags.f_contiguous and not x.flags.c_contiguous
-        pieces.append(np.ravel(x.T if by_columns else x).view(np.uint8).data)
-        start, offset = offset, offset + x.nbytes
-        order = "F" if by_columns else "C"
-        return {"dtype": x.dtype.name, "shape": x.shape, "order": order, "offset": start}
-
-    text = json.dumps(document, default=attach, allow_nan=False).encode()
-    return [memoryview(len(text).to_bytes(8, "little") + text), *pieces]
-
-
-def _array_at(raw: Array, tensor: dict[str, Any]) -> Array:
-    name, count = tensor["dtype"], math.prod(tensor["shape"])
-    if name == "bfloat16" and name not in np.sctypeDict:  # Importing ml_dtypes adds this type.
-        bits = np.frombuffer(raw, "<u2", count, tensor["offset"])
-        flat: Array = (bits.astype(np.uint32) << 16).view(np.float32)
-    else:
-        flat = np.frombuffer(raw, np.dtype(name).newbyteorder("<"), count, tensor["offset"])
-    return flat.reshape(tensor["shape"], order=tensor.get("order", "C"))
+            return self._attach(x.astype(x.dtype.newbyteorder("<")))
+        by_columns = flags.f_contiguous and not flags.c_contiguous
+        self.raw.append((x.T if by_columns else x).ravel().view(np.uint8).data)
+        start, self.raw_bytes = self.raw_bytes, self.raw_bytes + x.nbytes
+        return {
+            "dtype": name,
+            "shape": x.shape,
+            "order": "F" if by_columns else "C",
+            "offset": start,
+        }
 
 
-def from_frame(body: Array) -> Any:
-    """Parses a frame and returns its JSON, with each tensor as a view of `body`."""
-    start = 8 + int.from_bytes(body[:8].tobytes(), "little")
+@functools.cache
+def _little_endian(name: str) -> np.dtype[Any]:
+    return np.dtype(name).newbyteorder("<")
+
+
+def _array_in(source: Callable[[int], Array], tensor: dict[str, Any]) -> Array:
+    """Returns a view of the bytes that `source` gives for the tensor's size."""
+    name, shape, order = tensor["dtype"], tensor["shape"], tensor.get("order", "C")
+    widens = name == "bfloat16" and name not in np.sctypeDict  # Importing ml_dtypes adds this type.
+    dtype = _little_endian("uint16" if widens else name)
+    array: Array = source(math.prod(shape) * dtype.itemsize).view(dtype)
+    if widens:
+        array = (array.astype(np.uint32) << 16).view(np.float32)
+    return array.reshape(shape, order=order)
+
+
+def from_reply(headers: dict[str, str], body: Array, download: Callable[[str, int], Array]) -> Any:
+    """Parses a reply. A frame's tensors become views of `body`, or are downloaded from blobs."""
+    if headers.get("content-type") != FRAME:
+        return json.loads(body.tobytes() or b"null")
+    start = 8 + int.from_bytes(body.data[:8], "little")
 
     # A program may name an output "offset" or "format", so the value's type is checked too.
     def detach(item: dict[str, Any]) -> Any:
-        if isinstance(item.get("offset"), int):
-            return _array_at(body[start:], item)
+        if isinstance(offset := item.get("offset"), int):
+            return _array_in(lambda size: body[start + offset : start + offset + size], item)
+        if isinstance(item.get("blob"), str) and isinstance(item.get("shape"), list):
+            return _array_in(lambda size: download(item["blob"], size), item)
         if isinstance(item.get("format"), str) and "values" in item:
             from scipy.sparse import csr_array
 
             return csr_array((item["values"], item["indices"], item["indptr"]), item["shape"])
         return item
 
-    return json.loads(body[8:start].tobytes(), object_hook=detach)
+    return json.JSONDecoder(object_hook=detach).decode(str(body.data[8:start], "utf-8"))
