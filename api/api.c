@@ -15,7 +15,8 @@
 /* An early reply closes the connection, so up to this much of a refused body is read first. */
 #define MAX_DISCARDED_BYTES (64 * KIB)
 
-/* A nearby client can wake up and send its next request within this time. */
+/* A nearby client sends its next request within these times: later after a longer wait. */
+#define MIN_POLL_SECONDS 0.4e-3
 #define MAX_POLL_SECONDS 1e-3
 
 void api_init(struct api *api, int64_t max_body, double timeout)
@@ -280,7 +281,7 @@ double request_poll_seconds(const struct request *request)
 
     if (!request->ran || !api->engine->scheduler.polls || api->in_flight > 1)
         return 0;
-    return fmin(MAX_POLL_SECONDS, request->answered - request->head.began);
+    return fmin(MAX_POLL_SECONDS, MIN_POLL_SECONDS + request->answered - request->head.began);
 }
 
 void request_end(struct request *request, enum status ending,

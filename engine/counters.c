@@ -1,5 +1,7 @@
 #include "engine/counters.h"
 
+#include "core/thread.h"
+
 #include <stdlib.h>
 
 const char *const phase_names[PHASE_COUNT] = {"receive", "queue",   "to_device",
@@ -45,7 +47,7 @@ void counters_request(struct counters *counters, const char *name, int status, d
 {
     struct counts *counts = &counters->counts;
 
-    pthread_mutex_lock(&counters->lock);
+    busy_lock(&counters->lock);
 
     int index = index_of(counts, name);
 
@@ -61,7 +63,7 @@ void counters_request(struct counters *counters, const char *name, int status, d
 
 void counters_run(struct counters *counters, const double seconds[PHASE_SEND])
 {
-    pthread_mutex_lock(&counters->lock);
+    busy_lock(&counters->lock);
     for (int phase = 0; phase < PHASE_SEND; phase++)
         observe(&counters->counts.phases[phase], seconds[phase]);
     pthread_mutex_unlock(&counters->lock);
@@ -69,7 +71,7 @@ void counters_run(struct counters *counters, const double seconds[PHASE_SEND])
 
 void counters_sent(struct counters *counters, int64_t bytes, double seconds)
 {
-    pthread_mutex_lock(&counters->lock);
+    busy_lock(&counters->lock);
     counters->counts.bytes_sent += bytes;
     if (seconds >= 0)
         observe(&counters->counts.phases[PHASE_SEND], seconds);
@@ -80,7 +82,7 @@ struct counts *counters_snapshot(struct counters *counters)
 {
     struct counts *copy = malloc(sizeof *copy);
 
-    pthread_mutex_lock(&counters->lock);
+    busy_lock(&counters->lock);
     if (copy)
         *copy = counters->counts;
     pthread_mutex_unlock(&counters->lock);

@@ -1,6 +1,5 @@
 #include "engine/engine.h"
 
-#include "core/thread.h"
 #include "core/util.h"
 
 #include <stdlib.h>
@@ -65,6 +64,9 @@ static void set_budgets(struct engine *engine)
         if (limit == 0)
             limit = backend->free_bytes(device->ordinal) / 10 * 9 / sharers;
         pool_init(&device->memory, backend->device_memory, device->ordinal, limit);
+        /* A GPU's driver takes as long to map a block as a kernel takes to fill it many times. */
+        if (backend->pinned_memory)
+            device->memory.least_cache = max_i64(device->memory.least_cache, limit / 8);
         engine->workers[id].program = config->worker_program;
         engine->workers[id].report = config->report;
         worker_init(&engine->workers[id], device);
@@ -89,7 +91,7 @@ enum status engine_open(struct engine **opened, const struct backend *backend,
     engine->scheduler.max_waiting = (int)config->max_queue;
     engine->scheduler.max_work = engine->config.max_work;
     engine->scheduler.on_failure = config->on_failure;
-    busy_lock_init(&engine->counters.lock);
+    pthread_mutex_init(&engine->counters.lock, NULL);
     modules_init(&engine->modules);
 
     enum status status = open_devices(engine);

@@ -20,9 +20,6 @@
 /* A connection stays open this long past its deadline, so that a late body can get a 504. */
 #define LATE_BODY_SECONDS 0.5
 
-/* Polling gains nothing after a quicker request, since client and server have hardly slept. */
-#define MIN_POLL_SECONDS 200e-6
-
 static const char *find_header(void *connection, const char *name)
 {
     return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
@@ -292,7 +289,7 @@ static void on_completed(void *argument, struct MHD_Connection *connection, void
                                 : STATUS_ABANDONED,
                 log_request);
     restart_timeout(peer);
-    if (sent && poll_seconds >= MIN_POLL_SECONDS)
+    if (sent && poll_seconds > 0)
         await_next_request(peer->socket, poll_seconds);
     if (lingers) {
         refusal_linger(peer, http->api->max_body);

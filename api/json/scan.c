@@ -262,6 +262,12 @@ static enum status scan_string(struct scanner *scanner, char c)
     return STATUS_OK;
 }
 
+/* Whether scan_string would only append this character. */
+static bool is_plain(char c)
+{
+    return c > '"' && c != '\\';
+}
+
 enum status scanner_feed(struct scanner *scanner, const char *data, int64_t size)
 {
     int64_t start = scanner->position;
@@ -281,6 +287,16 @@ enum status scanner_feed(struct scanner *scanner, const char *data, int64_t size
         } else if (scanner->state == SCAN_STRING && scanner->at_data &&
                    scanner->size - scanner->token > LONGEST_KEPT_STRING) {
             TRY(begin_payload(scanner));
+        } else if (scanner->state == SCAN_STRING && !scanner->escape && is_plain(data[at])) {
+            int64_t end = at, last = min_i64(size, at + LONGEST_KEPT_STRING);
+
+            if (scanner->at_data)
+                last =
+                    min_i64(last, at + LONGEST_KEPT_STRING + 1 - (scanner->size - scanner->token));
+            while (end < last && is_plain(data[end]))
+                end++;
+            TRY(append_text(scanner, data + at, end - at));
+            scanner->position += end - at;
         } else {
             TRY(scanner->state == SCAN_STRING ? scan_string(scanner, data[at])
                                               : scan_between(scanner, data[at]));

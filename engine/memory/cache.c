@@ -1,5 +1,6 @@
 #include "engine/memory/cache.h"
 
+#include "core/thread.h"
 #include "core/util.h"
 
 #include <math.h>
@@ -7,11 +8,11 @@
 /* Only this many of each list's oldest entries are compared, which bounds an eviction's time. */
 enum { CANDIDATES = 64 };
 
-static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP; /* see busy_lock_init */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 void cache_lock(void)
 {
-    pthread_mutex_lock(&lock);
+    busy_lock(&lock);
 }
 
 void cache_unlock(void)

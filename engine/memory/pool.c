@@ -7,10 +7,6 @@
 
 enum { SMALLEST_BLOCK = 512, CLASS_BITS = 4 };
 
-/*
- * The cache may grow to the peak of use, or to this if that is more. Without a bound, requests of
- * ever-changing sizes would fill the whole budget with blocks that nobody asks for again.
- */
 #define LEAST_CACHE (256 * MIB)
 
 /* How long a caller waits for the background thread to free blocks. */
@@ -37,15 +33,16 @@ static int class_of(int64_t size)
 
 void pool_init(struct pool *pool, const struct memory_source *source, int ordinal, int64_t limit)
 {
-    *pool = (struct pool){.source = source, .ordinal = ordinal, .usage.limit = limit};
-    busy_lock_init(&pool->lock);
+    *pool = (struct pool){
+        .source = source, .ordinal = ordinal, .least_cache = LEAST_CACHE, .usage.limit = limit};
+    pthread_mutex_init(&pool->lock, NULL);
     condition_init(&pool->released);
 }
 
 void pool_destroy(struct pool *pool)
 {
     pool_trim(pool, 0);
-    pthread_mutex_lock(&pool->lock);
+    busy_lock(&pool->lock);
     while (pool->releasing)
         pthread_cond_wait(&pool->released, &pool->lock);
     pthread_mutex_unlock(&pool->lock);
@@ -89,11 +86,11 @@ static void *release_thread(void *argument)
 {
     struct pool *pool = argument;
 
-    pthread_mutex_lock(&pool->lock);
+    busy_lock(&pool->lock);
     for (struct block *blocks; (blocks = take_retired(pool));) {
         pthread_mutex_unlock(&pool->lock);
         release(pool, blocks);
-        pthread_mutex_lock(&pool->lock);
+        busy_lock(&pool->lock);
     }
     pool->releasing = false;
     pthread_cond_broadcast(&pool->released);
@@ -122,7 +119,7 @@ void pool_trim(struct pool *pool, int64_t keep)
 {
     struct block *dropped = NULL;
 
-    pthread_mutex_lock(&pool->lock);
+    busy_lock(&pool->lock);
     for (int bin = POOL_CLASSES - 1; bin >= 0 && pool->usage.cached > keep;) {
         struct block *block = pop_cached(pool, bin);
 
@@ -160,7 +157,7 @@ struct block *pool_take(struct pool *pool, int64_t bytes)
     struct pool_usage *usage = &pool->usage;
     int64_t size = pool_round(bytes);
 
-    pthread_mutex_lock(&pool->lock);
+    busy_lock(&pool->lock);
     if (size > pool_room(usage)) {
         pthread_mutex_unlock(&pool->lock);
         return NULL;
@@ -173,7 +170,7 @@ struct block *pool_take(struct pool *pool, int64_t bytes)
     usage->allocations++;
     usage->reuses += block != NULL;
 
-    int64_t keep = min_i64(pool_room(usage), max_i64(usage->peak, LEAST_CACHE));
+    int64_t keep = min_i64(pool_room(usage), max_i64(usage->peak, pool->least_cache));
 
     pthread_mutex_unlock(&pool->lock);
 
@@ -182,7 +179,7 @@ struct block *pool_take(struct pool *pool, int64_t bytes)
     if (block) {
         *block = (struct block){.data = block->data, .size = size, .pool = pool};
     } else {
-        pthread_mutex_lock(&pool->lock);
+        busy_lock(&pool->lock);
         usage->used -= size;
         usage->allocations--;
         pthread_mutex_unlock(&pool->lock);
@@ -195,7 +192,7 @@ void pool_give(struct block *block)
     struct pool *pool = block->pool;
     int bin = class_of(block->size);
 
-    pthread_mutex_lock(&pool->lock);
+    busy_lock(&pool->lock);
     block->next = pool->cache[bin];
     pool->cache[bin] = block;
     pool->usage.used -= block->size;
@@ -205,7 +202,7 @@ void pool_give(struct block *block)
 
 bool pool_set_aside(struct pool *pool, int64_t bytes)
 {
-    pthread_mutex_lock(&pool->lock);
+    busy_lock(&pool->lock);
 
     int64_t left = pool_room(&pool->usage) - bytes;
 
@@ -219,14 +216,14 @@ bool pool_set_aside(struct pool *pool, int64_t bytes)
 
 void pool_return_aside(struct pool *pool, int64_t bytes)
 {
-    pthread_mutex_lock(&pool->lock);
+    busy_lock(&pool->lock);
     pool->usage.set_aside -= bytes;
     pthread_mutex_unlock(&pool->lock);
 }
 
 struct pool_usage pool_usage(struct pool *pool)
 {
-    pthread_mutex_lock(&pool->lock);
+    busy_lock(&pool->lock);
 
     struct pool_usage usage = pool->usage;
 
@@ -236,7 +233,7 @@ struct pool_usage pool_usage(struct pool *pool)
 
 void pool_reset_counts(struct pool *pool)
 {
-    pthread_mutex_lock(&pool->lock);
+    busy_lock(&pool->lock);
     pool->usage.peak = pool->usage.used;
     pool->usage.allocations = 0;
     pool->usage.reuses = 0;

@@ -33,6 +33,11 @@ struct pool {
      * background thread frees the blocks, and the pool does not grow until it is done.
      */
     bool frees_in_background;
+    /*
+     * The cache may grow to the peak of use, or to this if that is more. Without a bound, requests
+     * of ever-changing sizes would fill the whole budget with blocks that nobody asks for again.
+     */
+    int64_t least_cache;
     pthread_mutex_t lock;
     struct pool_usage usage;
     struct block *cache[POOL_CLASSES];

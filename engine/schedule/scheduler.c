@@ -83,7 +83,7 @@ static bool others_wait(void *argument)
 {
     const struct executor *executor = argument;
 
-    pthread_mutex_lock(&executor->scheduler->lock);
+    busy_lock(&executor->scheduler->lock);
 
     bool wanted = queue_wants_context(&executor->scheduler->queue, executor->job);
 
@@ -132,7 +132,7 @@ static void join(struct executor *executor)
 
     if (!first->batch.next)
         return;
-    pthread_mutex_lock(&scheduler->lock);
+    busy_lock(&scheduler->lock);
     if (joined) {
         joined->reservation = first->reservation;
         joined->reservation.host_memory = joined->arena.allocator;
@@ -207,7 +207,7 @@ static bool run_job(struct executor *executor, bool on_executor_thread)
     bool is_joined = done != job;
     bool runs_again = is_joined && !(status == STATUS_OK && batch_split(job));
 
-    pthread_mutex_lock(&scheduler->lock);
+    busy_lock(&scheduler->lock);
     queue_make_idle(&scheduler->queue, executor);
     if (status == STATUS_SUSPENDED) {
         job->queued = clock_now();
@@ -271,7 +271,7 @@ static void *executor_thread(void *argument)
     struct scheduler *scheduler = executor->scheduler;
     enum status warm = warm_up(&executor->ctx, executor->device);
 
-    pthread_mutex_lock(&scheduler->lock);
+    busy_lock(&scheduler->lock);
     if (warm != STATUS_OK)
         fail_all(scheduler);
     queue_make_idle(&scheduler->queue, executor);
@@ -288,7 +288,7 @@ enum status scheduler_open(struct scheduler *scheduler, struct device *devices, 
 {
     struct queue *queue = &scheduler->queue;
 
-    busy_lock_init(&scheduler->lock);
+    pthread_mutex_init(&scheduler->lock, NULL);
     pthread_cond_init(&scheduler->warmed, NULL);
     /* Polling would take a core from the CPU backend. Sanitized builds poll, to test that code. */
     scheduler->polls = devices->backend->pinned_memory || POISON_MEMORY;
@@ -311,7 +311,7 @@ enum status scheduler_start(struct scheduler *scheduler)
 {
     enum status status = STATUS_OK;
 
-    pthread_mutex_lock(&scheduler->lock);
+    busy_lock(&scheduler->lock);
     for (int i = 0; i < scheduler->open_contexts && status == STATUS_OK; i++) {
         struct executor *executor = &scheduler->queue.executors[i];
 
@@ -352,7 +352,7 @@ static enum status submit(struct scheduler *scheduler, struct job *job, bool *al
     bool may_run_here = scheduler->polls && run_is_zero_copy(&job->invocation) &&
                         job->deadline.time - clock_now() > AMPLE_SECONDS;
 
-    pthread_mutex_lock(&scheduler->lock);
+    busy_lock(&scheduler->lock);
     if (refuse_after_failure(scheduler) != STATUS_OK) {
         pthread_mutex_unlock(&scheduler->lock);
         return STATUS_NOT_READY;
@@ -400,7 +400,7 @@ bool scheduler_wait_briefly(sem_t *semaphore, double deadline)
  */
 static bool cancel_or_dispatch(struct scheduler *scheduler, struct job *job, bool leaves)
 {
-    pthread_mutex_lock(&scheduler->lock);
+    busy_lock(&scheduler->lock);
 
     bool cancelled = leaves && job->state != JOB_DONE && deadline_cancel(&job->deadline);
 
@@ -463,7 +463,7 @@ enum status scheduler_run(struct scheduler *scheduler, struct job *job, struct w
 
 enum status scheduler_health(struct scheduler *scheduler)
 {
-    pthread_mutex_lock(&scheduler->lock);
+    busy_lock(&scheduler->lock);
 
     enum status status = refuse_after_failure(scheduler);
 
@@ -473,7 +473,7 @@ enum status scheduler_health(struct scheduler *scheduler)
 
 void scheduler_fail(struct scheduler *scheduler)
 {
-    pthread_mutex_lock(&scheduler->lock);
+    busy_lock(&scheduler->lock);
     fail_all(scheduler);
     pthread_mutex_unlock(&scheduler->lock);
 }
@@ -482,7 +482,7 @@ enum status scheduler_check_overdue(struct scheduler *scheduler, double grace)
 {
     enum status status = STATUS_OK;
 
-    pthread_mutex_lock(&scheduler->lock);
+    busy_lock(&scheduler->lock);
     for (int i = 0; i < scheduler->open_contexts; i++) {
         const struct job *job = scheduler->queue.executors[i].job;
         double late = job ? clock_now() - job->deadline.time : 0;
@@ -511,7 +511,7 @@ struct scheduler_load scheduler_load(struct scheduler *scheduler)
 {
     struct scheduler_load load;
 
-    pthread_mutex_lock(&scheduler->lock);
+    busy_lock(&scheduler->lock);
     load.waiting = scheduler->queue.waiting_count;
     memcpy(load.busy, scheduler->queue.busy, sizeof load.busy);
     pthread_mutex_unlock(&scheduler->lock);

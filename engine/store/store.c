@@ -193,7 +193,7 @@ int store_list(struct store *store, struct scope scope, const char *after, int l
     double now = clock_now();
     int count = 0;
 
-    pthread_mutex_lock(&store->lock);
+    busy_lock(&store->lock);
     for (const struct store_entry *entry = lower_bound(store, key_of(scope, after).text);
          entry && strcmp(entry->key, end.text) < 0 && count < limit;
          entry = TAILQ_NEXT(entry, link)) {
@@ -212,7 +212,7 @@ enum status store_check_size(struct store *store, struct scope scope, const char
 {
     if (bytes <= store->max_stored)
         return STATUS_OK;
-    pthread_mutex_lock(&store->lock);
+    busy_lock(&store->lock);
 
     /* A tensor that was persisted under a higher limit may be replaced by one no larger. */
     const struct store_entry *entry = find(store, key_of(scope, name).text);
@@ -245,7 +245,7 @@ static void *reaper_thread(void *argument)
 {
     struct store *store = argument;
 
-    pthread_mutex_lock(&store->lock);
+    busy_lock(&store->lock);
     while (!store->closing)
         if (!condition_wait_until(&store->expiry_changed, &store->lock,
                                   store->next_expiry + REAP_PAUSE_SECONDS))
@@ -271,7 +271,7 @@ static enum status restore(void *argument, const char *key, const struct tensor 
 
 enum status store_open(struct store *store, const char *data_dir)
 {
-    busy_lock_init(&store->lock);
+    pthread_mutex_init(&store->lock, NULL);
     condition_init(&store->released);
     condition_init(&store->expiry_changed);
     TAILQ_INIT(&store->entries);
@@ -288,7 +288,7 @@ enum status store_open(struct store *store, const char *data_dir)
 
 void store_close(struct store *store)
 {
-    pthread_mutex_lock(&store->lock);
+    busy_lock(&store->lock);
     store->closing = true;
     pthread_cond_signal(&store->expiry_changed);
     pthread_mutex_unlock(&store->lock);

@@ -1,6 +1,7 @@
 #include "engine/store/transaction.h"
 
 #include "core/condition.h"
+#include "core/thread.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -362,7 +363,7 @@ static enum status delete_all(struct transaction *t, double deadline)
 
     pthread_mutex_unlock(&store->lock);
     status = commit_end(&commit, status);
-    pthread_mutex_lock(&store->lock);
+    busy_lock(&store->lock);
     t->committed = commit.made;
     if (t->committed)
         store_clear(store, t->scope);
