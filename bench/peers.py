@@ -66,6 +66,7 @@ class Device(Host):
         return self.library.tensor(x, device="cuda").to(getattr(self.library, dtype))
 
     def wide(self, x: Any) -> Any:
+        x = self.library.as_tensor(x, device="cuda")  # It may be CuPy's.
         return x.cdouble() if x.is_complex() else x.double()
 
     def wall_time(self, work: Work) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -15,8 +16,8 @@ H, B, S, D, C, Z = "float16", "bfloat16", "float32", "float64", "complex64", "co
 class Input:
     dtype: str
     shape: Sequence[int]
-    kind: str = ""  # or "regular" or "definite", for matrices
-    below: int = 0  # if this is given, the elements are uniform from 0 up to it
+    kind: str = ""  # or "regular" or "definite", for matrices; or "sorted"
+    below: int = 0  # if this is given, the elements are whole numbers from 0 up to it
     is_transposed: bool = False
     is_stepped: bool = False  # it is every other element along the last axis
 
@@ -33,6 +34,8 @@ class Row:
     fields: dict[str, Any] = field(default_factory=dict)
     outputs: Sequence[str] = ("result",)
     judged: Callable[..., Sequence[Any]] = lambda *outputs: outputs  # what is not arbitrary in them
+    tolerance: float | None = None  # by default it follows the inputs' types
+    in_torch: bool = True
 
     @property
     def name(self) -> str:
@@ -164,6 +167,16 @@ def fits(n: Callable[[float], int], s: Callable[[int], int]) -> Iterator[Row]:
         yield Row("expm", {"a": Input(D, shape)}, None, named("linalg.matrix_exp"))
 
 
+def iterations(_: Callable[[float], int], s: Callable[[int], int]) -> Iterator[Row]:
+    for op, kind, dtype in ("cg", "definite", D), ("gmres", "regular", Z):
+
+        def work(xp: Any, a: Any, b: Any, op: str = op) -> Any:
+            return getattr(scipy_of(xp, "sparse.linalg"), op)(a, b, rtol=1e-8)[0]
+
+        inputs = {"a": Input(dtype, [s(2048), s(2048)], kind), "b": Input(dtype, [s(2048)])}
+        yield Row(op, inputs, work, tolerance=1e-5, in_torch=False)
+
+
 def decompositions(n: Callable[[float], int], s: Callable[[int], int]) -> Iterator[Row]:
     for dtype, shape in [
         (S, [n(2e5), 3, 3]),
@@ -231,6 +244,13 @@ def reductions(n: Callable[[float], int], s: Callable[[int], int]) -> Iterator[R
         ("count_nonzero", S, [s(8192), s(4096)], 1),
     ]:
         yield Row(op, {"x": Input(dtype, shape)}, named(op, axis), fields={"axis": axis})
+    for op, axis in ("all", 1), ("any", 0):
+        x = Input("bool", [n(2e7), 4], below=2)
+        yield Row(op, {"x": x}, named(op, axis), fields={"axis": axis})
+    x = Input(H, [n(2e4), 4096], is_stepped=True)
+    yield Row("min", {"x": x}, named("amin", 1), fields={"axis": 1})
+    x = Input(C, [n(1e6), 12])
+    yield Row("cumulative_prod", {"x": x}, named("cumprod", 1), fields={"axis": 1})
     x = Input(S, [n(5e5), 64])
     yield Row("max", {"x": x}, named("amax", 1), fields={"axis": 1})
     yield Row("var", {"x": x}, named("var", 0), named("var", 0, correction=0), {"axis": 0})
@@ -297,7 +317,24 @@ def orderings(n: Callable[[float], int], s: Callable[[int], int]) -> Iterator[Ro
     every = {"return_inverse": True, "return_counts": True}
     yield Row("unique", {"x": x}, named("unique", **every), outputs=["values"])
     yield Row("isin", {"a": x, "b": replace(x, shape=[n(1e4)])}, named("isin"))
+    edges, values = Input(S, [n(1e5)], "sorted"), Input(S, [n(2e7)])
+    yield Row("searchsorted", {"a": edges, "b": values}, named("searchsorted"))
     yield Row("nonzero", {"x": Input("int8", [s(4096), s(4096)], below=2)}, named("argwhere"))
+
+
+def copied(op: str, x: Input, view: Work, fields: dict[str, Any]) -> Row:
+    """A view is stored packed, so the peers copy theirs."""
+    return Row(
+        op,
+        {"x": x},
+        lambda xp, x: xp.ascontiguousarray(view(xp, x)),
+        lambda xp, x: view(xp, x).contiguous(),
+        fields,
+    )
+
+
+def permuted(_: Any, x: Any, axes: list[int]) -> Any:
+    return x.permute(axes) if hasattr(x, "permute") else x.transpose(axes)
 
 
 def movements(n: Callable[[float], int], s: Callable[[int], int]) -> Iterator[Row]:
@@ -308,13 +345,8 @@ def movements(n: Callable[[float], int], s: Callable[[int], int]) -> Iterator[Ro
         (D, [n(1e6), 4, 4], [0, 2, 1]),
         (C, [s(4099), s(4099)], [1, 0]),
     ]:
-        yield Row(
-            "transpose",
-            {"x": Input(dtype, shape, below=200 * (dtype == "uint8"))},
-            lambda xp, x, axes=axes: xp.ascontiguousarray(x.transpose(axes)),
-            lambda _, x, axes=axes: x.permute(axes).contiguous(),
-            {"axes": axes},
-        )
+        x = Input(dtype, shape, below=200 * (dtype == "uint8"))
+        yield copied("transpose", x, partial(permuted, axes=axes), {"axes": axes})
     narrow, square = Input(S, [n(1e7), 3]), Input(S, [s(6000), s(6000)])
     yield Row(
         "concat",
@@ -352,6 +384,78 @@ def movements(n: Callable[[float], int], s: Callable[[int], int]) -> Iterator[Ro
         lambda _, x: x.astype(H, order="C"),
         lambda xp, x: x.to(xp.float16, memory_format=xp.contiguous_format),
         {"dtype": H},
+    )
+
+
+def selections(n: Callable[[float], int], s: Callable[[int], int]) -> Iterator[Row]:
+    square, wide = Input(S, [s(6000), s(6000)]), [n(2e4), 2048]
+
+    def windows(xp: Any, x: Any) -> Any:
+        if hasattr(x, "unfold"):
+            return x.unfold(-1, 400, 160)
+        return xp.lib.stride_tricks.sliding_window_view(x, 400, -1)[:, ::160]
+
+    def assigned(xp: Any, x: Any, values: Any) -> Any:
+        (x := xp.asarray(x, copy=True))[:, ::3] = values
+        return x
+
+    def scattered(xp: Any, x: Any, indices: Any, values: Any) -> Any:
+        xp.add.at(x := x.copy(), indices, values)
+        return x
+
+    yield copied("slice", Input(H, [n(2e7), 4]), lambda _, x: x[:, :3], {"slice": ":,:3"})
+    yield copied("diagonal", Input(D, [n(1e6), 6, 6]), lambda _, x: x.diagonal(0, 1, 2), {})
+    turned = replace(square, is_transposed=True)
+    yield copied("reshape", turned, lambda _, x: x.reshape(-1), {"shape": [-1]})
+    yield copied("broadcast_to", Input(S, [2048]), named("broadcast_to", wide), {"shape": wide})
+    yield copied("windows", Input(S, [n(64), 160_000]), windows, {"length": 400, "step": 160})
+    yield Row("triu", {"x": Input(C, [n(1e5), 16, 16])}, named("triu"))
+    yield Row(
+        "stack",
+        dict.fromkeys("abc", Input(S, [n(1e7)])),
+        lambda xp, *parts: xp.stack(parts, 1),
+        fields={"tensors": ["$a", "$b", "$c"], "axis": 1},
+    )
+    inputs = {"x": square, "values": Input(S, [s(6000), 1])}
+    yield Row("assign", inputs, assigned, fields={"slice": ":,::3"})
+    yield Row(
+        "scatter",
+        {
+            "x": Input(S, [100, 32]),
+            "indices": Input("int64", [n(1e6)], below=100),
+            "values": Input(S, [n(1e6), 32]),
+        },
+        scattered,
+        lambda _, x, indices, values: x.index_add(0, indices, values),
+        {"mode": "add"},
+    )
+    mask, row = Input("bool", [wide[0], 1], below=2), Input(H, [2048])
+    yield Row("where", {"condition": mask, "a": Input(H, wide), "b": row}, named("where"))
+    yield Row("clip", {"x": Input(D, wide)}, named("clip", -1, 1), fields={"min": -1, "max": 1})
+
+
+def creations(n: Callable[[float], int], s: Callable[[int], int]) -> Iterator[Row]:
+    def made(op: str, fields: dict[str, Any], *arguments: Any) -> Row:
+        return Row(
+            op,
+            {},
+            named(op, *arguments, dtype=fields["dtype"]),
+            lambda xp: named(op, *arguments, dtype=getattr(xp, fields["dtype"]), device="cuda")(xp),
+            fields,
+        )
+
+    count = n(1e8)
+    yield made("full", {"shape": [count], "value": 3, "dtype": H}, [count], 3)
+    yield made("arange", {"stop": count, "dtype": "int32"}, count)
+    yield made("eye", {"shape": s(8192), "dtype": S}, s(8192))
+    yield Row(
+        "random",
+        {},
+        lambda xp: xp.random.default_rng(1).standard_normal(count, dtype=S),
+        lambda xp: xp.randn(count, device="cuda"),
+        {"shape": [count], "dtype": S},
+        judged=lambda x: [abs(x).mean(), (x * x).mean()],
+        tolerance=2e-2,  # Two samples share only their moments.
     )
 
 
@@ -412,5 +516,6 @@ def signals(n: Callable[[float], int], s: Callable[[int], int]) -> Iterator[Row]
 
 def rows(run: Run) -> Iterator[Row]:
     sizes = Sizes(run)
-    for group in products, solves, fits, decompositions, reductions, orderings, movements, signals:
+    algebra = products, solves, fits, iterations, decompositions
+    for group in *algebra, reductions, orderings, movements, selections, creations, signals:
         yield from group(sizes.count, sizes.side)

@@ -28,14 +28,17 @@ def store(run: Run, name: str, given: Input, seed: int) -> Any:
     if given.below:
         steps[0]["distribution"] = "uniform"
         steps.append({"op": "multiply", "a": "$x", "b": given.below})
+        steps.append({"op": "floor", "x": "$x"})
     if given.kind == "definite":
         steps.append({"op": "gemm", "a": "$x", "b": "$x", "transpose_b": True, "conjugate_b": True})
-    if given.kind:  # well conditioned, so that two answers can be compared
+    if given.kind == "sorted":
+        steps.append({"op": "sort", "x": "$x"})
+    elif given.kind:  # well conditioned, so that two answers can be compared
         side = given.shape[-1]
         steps.append({"op": "eye", "shape": given.shape[-2:], "as": "unit"})
         steps.append({"op": "multiply", "a": "$unit", "b": 4 * side**0.5 + 4, "as": "unit"})
         steps.append({"op": "add", "a": "$x", "b": "$unit"})
-    steps.append({"op": "astype", "x": "$x", "dtype": given.dtype, "rounding": "truncate"})
+    steps.append({"op": "astype", "x": "$x", "dtype": given.dtype})
     named = [{"as": "x"} | each for each in steps]
     run.server.call("program", steps=named, outputs={"x": "$x"}, store={"x": name})
     return run.fetch(name)
@@ -55,7 +58,8 @@ def program_of(row: Row) -> bytes:
         tile = ",".join([":"] * (len(axes) - 1) + ["::2" if given.is_stepped else ":"])
         steps.append({"op": "transpose", "x": ref(name), "axes": axes, "as": name})
         steps.append({"op": "slice", "x": f"${name}", "slice": tile, "as": name})
-    steps.append({"op": row.op, "as": "y"} | {name: f"${name}" for name in row.inputs} | row.fields)
+    inputs = {} if "tensors" in row.fields else {name: f"${name}" for name in row.inputs}
+    steps.append({"op": row.op, "as": "y"} | inputs | row.fields)
     outputs = {f"y{i}": f"$y.{name}" for i, name in enumerate(row.outputs)}
     return to_json({"steps": steps, "outputs": outputs, "store": {y: y for y in outputs}})
 
@@ -91,7 +95,7 @@ def peers_of(run: Run, row: Row, inputs: list[Any]) -> dict[str, Callable[[], An
     import cupy
 
     peers = {}
-    if by_torch := row.by_torch or row.work:
+    if row.in_torch and (by_torch := row.by_torch or row.work):
         peers["PyTorch"] = bound(by_torch, run.peer.library, inputs)
     if row.work and all(given.dtype != "bfloat16" for given in row.inputs.values()):
         peers["CuPy"] = bound(row.work, cupy, [cupy.asarray(x) for x in inputs])
@@ -102,7 +106,9 @@ def check(run: Run, row: Row, answer: Any) -> None:
     got = [run.fetch(f"y{i}") for i in range(len(row.outputs))]
     wanted = list(answer) if isinstance(answer, tuple | list) else [answer]
     dtypes = [given.dtype.removeprefix("b") for given in row.inputs.values()]
-    tolerance = max((TOLERANCES.get(dtype, 1e-9) for dtype in dtypes), default=1e-6)
+    tolerance = row.tolerance or max(
+        (TOLERANCES.get(dtype, 1e-9) for dtype in dtypes), default=1e-6
+    )
     for ours, theirs in zip(row.judged(*got), row.judged(*wanted[: len(got)]), strict=True):
         ours, theirs = run.peer.wide(ours), run.peer.wide(theirs)
         error = abs(ours - theirs).max() if ours.shape == theirs.shape else np.inf

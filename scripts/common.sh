@@ -49,5 +49,5 @@ build_here() {
 
     found=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null |
         sed -n 's/^\([0-9]*\)\.\([0-9]\)$/\1\2/p' | sort -u | paste -sd ';') || true
-    build build "$1" -DCMAKE_CUDA_ARCHITECTURES="${CUDAARCHS:-${found:-90}}"
+    build build "$@" -DCMAKE_CUDA_ARCHITECTURES="${CUDAARCHS:-${found:-90}}"
 }

@@ -48,7 +48,7 @@ static enum status run_nvrtc(nvrtcProgram program, const struct flags *flags, st
 }
 
 enum status compiler_compile(const struct build_options *options, const char *name,
-                             struct blob definitions, const char *source, struct output *output)
+                             struct bytes definitions, const char *source, struct output *output)
 {
     const char *first = definitions.data;
     nvrtcProgram program;
@@ -87,7 +87,7 @@ static void copy_log(nvJitLinkHandle linker, nvJitLinkResult (*measure)(nvJitLin
 }
 
 static enum status run_linker(nvJitLinkHandle linker, int count, const struct object_label *labels,
-                              const struct blob *objects, struct output *output)
+                              const struct bytes *objects, struct output *output)
 {
     size_t size;
 
@@ -107,7 +107,7 @@ static enum status run_linker(nvJitLinkHandle linker, int count, const struct ob
 
 /* nvJitLink reports a symbol that is defined twice only on standard error, and returns success. */
 static enum status link_with_stderr(nvJitLinkHandle linker, int count,
-                                    const struct object_label *labels, const struct blob *objects,
+                                    const struct object_label *labels, const struct bytes *objects,
                                     struct output *output)
 {
     static char captured[MAX_LOG];
@@ -130,7 +130,7 @@ static enum status link_with_stderr(nvJitLinkHandle linker, int count,
 }
 
 enum status compiler_link(const struct build_options *options, int count,
-                          const struct object_label *labels, const struct blob *objects,
+                          const struct object_label *labels, const struct bytes *objects,
                           struct output *output)
 {
     struct flags flags = {.words = (const char *[MAX_OPTIONS]){"-no-cache"}, .count = 1};

@@ -35,7 +35,7 @@ static enum status check_capability(const Elf64_Ehdr *header, const char *name, 
                 name, own, capability);
 }
 
-enum status cubin_inspect(struct blob cubin, const char *name, int capability, bool *is_linked,
+enum status cubin_inspect(struct bytes cubin, const char *name, int capability, bool *is_linked,
                           int64_t *footprint)
 {
     const Elf64_Ehdr *header = cubin.data;

@@ -7,5 +7,5 @@
  * Checks that a cubin is complete, because the driver takes an image without its size. The
  * footprint is 0 unless the cubin `is_linked`.
  */
-enum status cubin_inspect(struct blob cubin, const char *name, int capability, bool *is_linked,
+enum status cubin_inspect(struct bytes cubin, const char *name, int capability, bool *is_linked,
                           int64_t *footprint);

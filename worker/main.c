@@ -11,7 +11,7 @@
 
 struct loaded {
     uint64_t module;
-    struct blob image;
+    struct bytes image;
     void *library;
     struct loaded *next;
 };
@@ -47,7 +47,7 @@ static enum status map(const struct ipc_buffer *wanted)
 }
 
 /* Loads an image, and on success takes ownership of its data. */
-static enum status load(const struct task *task, struct blob *image, struct output *output)
+static enum status load(const struct task *task, struct bytes *image, struct output *output)
 {
     void *library;
 
@@ -83,7 +83,7 @@ static enum status unload(uint64_t module)
     return STATUS_OK;
 }
 
-static enum status launch(const struct task *task, const char *kernel, struct blob list)
+static enum status launch(const struct task *task, const char *kernel, struct bytes list)
 {
     struct kernel_argument *arguments = list.data;
     void *values[MAX_ARGUMENTS];
@@ -97,7 +97,7 @@ static enum status launch(const struct task *task, const char *kernel, struct bl
     return runner_launch((*find(task->module))->library, kernel, task, values);
 }
 
-static enum status perform(const struct task *task, struct blob *parts, struct output *output)
+static enum status perform(const struct task *task, struct bytes *parts, struct output *output)
 {
     switch (task->kind) {
     case TASK_COMPILE:
@@ -134,7 +134,7 @@ static int64_t quote_error(const char *log, struct error *error)
     return max_i64(line.rm_so, 0);
 }
 
-static void answer(const struct task *task, struct blob *parts)
+static void answer(const struct task *task, struct bytes *parts)
 {
     char *log;
     size_t log_size;
@@ -165,7 +165,7 @@ static void answer(const struct task *task, struct blob *parts)
 
 static void serve_task(void)
 {
-    struct blob parts[MAX_TASK_PARTS] = {0};
+    struct bytes parts[MAX_TASK_PARTS] = {0};
     struct task task;
 
     receive(&task, sizeof task);

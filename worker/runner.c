@@ -145,7 +145,7 @@ static enum status describe_all(cudaLibrary_t library, struct output *output)
     return status;
 }
 
-enum status runner_load(struct blob image, void **library, struct output *kernels)
+enum status runner_load(struct bytes image, void **library, struct output *kernels)
 {
     cudaLibrary_t loaded;
 

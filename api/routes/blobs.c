@@ -19,6 +19,8 @@ enum status handle_create_blob(struct request *request)
 
     int64_t bytes = request->params[0].integer;
 
+    if (!request->params[0].given)
+        return FAIL(STATUS_INVALID_ARGUMENT, "give the blob's size, as in /v1/blobs?bytes=1024");
     if (bytes > api->max_body)
         return FAIL(STATUS_TOO_LARGE, "a blob may have %" PRId64 " bytes (--max-body)",
                     api->max_body);

@@ -62,7 +62,7 @@ static enum status find_code(struct request *request, struct module_source *sour
 }
 
 /* Appends "-Dname=value" and a NUL. The caller has made room. */
-static enum status add_definition(struct blob *definitions, const char *name, json_t *value)
+static enum status add_definition(struct bytes *definitions, const char *name, json_t *value)
 {
     const char *text = scanner_big_integer(value);
     char number[LONGEST_NUMBER + 1] = "";
@@ -85,7 +85,7 @@ static enum status add_definition(struct blob *definitions, const char *name, js
     return STATUS_OK;
 }
 
-static enum status read_definitions(struct arena *arena, json_t *defines, struct blob *definitions)
+static enum status read_definitions(struct arena *arena, json_t *defines, struct bytes *definitions)
 {
     size_t room = 1;
     const char *name;

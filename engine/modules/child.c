@@ -140,7 +140,7 @@ enum status child_start(struct child *child, const char *program, struct interru
                 program);
 }
 
-enum status child_ask(struct child *child, const struct task *task, const struct blob *parts,
+enum status child_ask(struct child *child, const struct task *task, const struct bytes *parts,
                       struct wait wait, struct outcome *outcome)
 {
     enum transfer sent = channel_send(child->socket, task, sizeof *task, wait.interrupt);

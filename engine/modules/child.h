@@ -28,7 +28,7 @@ enum status child_start(struct child *child, const char *program, struct interru
  * child_ask sends a task and waits for its outcome, which holds the task's own error. child_read
  * then reads the outcome's log and data. If either function fails, it has stopped the process.
  */
-enum status child_ask(struct child *child, const struct task *task, const struct blob *parts,
+enum status child_ask(struct child *child, const struct task *task, const struct bytes *parts,
                       struct wait wait, struct outcome *outcome);
 enum status child_read(struct child *child, void *data, int64_t bytes, struct wait wait);
 

@@ -13,7 +13,7 @@ struct compilation {
     const struct module_source *source;
     struct job *job;
     struct watch watch;
-    struct blob code;
+    struct bytes code;
     struct child child;
 };
 
@@ -30,7 +30,7 @@ static enum status check_request(const void *argument)
 static enum status read_log(struct compilation *compilation, int64_t bytes, struct wait wait)
 {
     struct module *module = compilation->module;
-    struct blob earlier = module->log;
+    struct bytes earlier = module->log;
 
     if (bytes == 0)
         return STATUS_OK;
@@ -41,7 +41,7 @@ static enum status read_log(struct compilation *compilation, int64_t bytes, stru
 }
 
 static enum status perform(struct compilation *compilation, struct task task,
-                           const struct blob *parts, struct build *build, struct blob *product)
+                           const struct bytes *parts, struct build *build, struct bytes *product)
 {
     struct wait wait = {{check_request, compilation}, STATUS_COMPILE_ERROR};
     struct outcome outcome;
@@ -67,15 +67,15 @@ static enum status add_build(struct compilation *compilation, const struct devic
 
     *build = (struct build){device_capability(device), .object = compilation->code};
     if (compilation->source->form == CODE_SOURCE) {
-        struct blob parts[] = {{file, snprintf(file, sizeof file, "%s.cu", module->label.name)},
-                               compilation->source->definitions,
-                               compilation->code};
+        struct bytes parts[] = {{file, snprintf(file, sizeof file, "%s.cu", module->label.name)},
+                                compilation->source->definitions,
+                                compilation->code};
 
         TRY(perform(compilation, (struct task){TASK_COMPILE, .part_count = COUNT_OF(parts)}, parts,
                     build, &build->object));
     }
 
-    struct blob parts[MAX_TASK_PARTS] = {{labels, count * (int64_t)sizeof *labels}, build->object};
+    struct bytes parts[MAX_TASK_PARTS] = {{labels, count * (int64_t)sizeof *labels}, build->object};
 
     for (int i = 0; i < module->linked_count; i++) {
         labels[1 + i] = module->linked[i]->label;
@@ -130,7 +130,7 @@ static enum status gather_code(struct compilation *compilation)
 {
     const struct module_source *source = compilation->source;
     struct rope_reader reader = rope_begin(source->code);
-    struct blob *code = &compilation->code;
+    struct bytes *code = &compilation->code;
 
     code->size = source->code->size;
     TRY(source->form == CODE_SOURCE
@@ -148,7 +148,7 @@ enum status compile_module(struct compiler compiler, struct module *module,
 {
     struct compilation compilation = {compiler, module, source, job, .watch = watch};
     const struct queue *queue = &compiler.scheduler->queue;
-    struct blob builds;
+    struct bytes builds;
 
     module->label.is_ptx = source->form == CODE_PTX;
     TRY(module_allocate(module, queue->device_count * (int64_t)sizeof *module->builds, &builds));

@@ -12,7 +12,7 @@ enum code_form { CODE_SOURCE, CODE_PTX, CODE_CUBIN, CODE_FORMS };
 struct module_source {
     enum code_form form;
     struct rope *code;
-    struct blob definitions; /* as TASK_COMPILE takes them */
+    struct bytes definitions; /* as TASK_COMPILE takes them */
     struct build_options options;
 };
 

@@ -181,7 +181,7 @@ static enum status launch_kernel(struct ctx *ctx, const struct call *call, struc
     TRY(ctx->backend->sync(ctx));
     TRY(ctx_check(ctx));
 
-    struct blob parts[] = {
+    struct bytes parts[] = {
         {(void *)kernel->name, (int64_t)strlen(kernel->name)},
         {arguments, launch->count * (int64_t)sizeof *arguments},
     };

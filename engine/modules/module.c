@@ -44,10 +44,10 @@ void module_drop(void *argument)
     arena_release(&module->arena);
 }
 
-enum status module_allocate(struct module *module, int64_t bytes, struct blob *blob)
+enum status module_allocate(struct module *module, int64_t bytes, struct bytes *allocated)
 {
-    TRY(arena_allocate(&module->arena, bytes + 1, &blob->data));
-    blob->size = bytes;
+    TRY(arena_allocate(&module->arena, bytes + 1, &allocated->data));
+    allocated->size = bytes;
     return STATUS_OK;
 }
 

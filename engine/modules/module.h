@@ -14,8 +14,8 @@
 /* A module's code for the devices of one compute capability. */
 struct build {
     int capability;
-    struct blob object;           /* its own code, for other modules to link */
-    struct blob image;            /* the object with all that it links, ready to load */
+    struct bytes object;          /* its own code, for other modules to link */
+    struct bytes image;           /* the object with all that it links, ready to load */
     int64_t footprint;            /* the device memory that the loaded image takes */
     const struct kernel *kernels; /* sorted by name */
     int kernel_count;
@@ -30,7 +30,7 @@ struct module {
     int linked_count;
     struct build *builds;
     int build_count;
-    struct blob log;
+    struct bytes log;
 
     struct arena arena;  /* holds the module itself too */
     struct module *next; /* in order of name, under the list's lock */
@@ -53,7 +53,7 @@ struct module *module_hold(struct module *module);
 void module_drop(void *argument); /* takes a module; the type suits a cleanup list */
 
 /* Allocates zeroed memory with a NUL after it, which lasts as long as the module. */
-enum status module_allocate(struct module *module, int64_t bytes, struct blob *blob);
+enum status module_allocate(struct module *module, int64_t bytes, struct bytes *allocated);
 
 /* Makes `module` link `other`, and everything that `other` links. */
 enum status module_link(struct module *module, struct module *other);

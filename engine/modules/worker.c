@@ -102,7 +102,7 @@ static enum status check_task_time(const void *until)
                 WORKER_TASK_SECONDS);
 }
 
-static enum status ask(struct worker *worker, const struct task *task, const struct blob *parts,
+static enum status ask(struct worker *worker, const struct task *task, const struct bytes *parts,
                        struct wait wait, struct outcome *outcome)
 {
     if (child_ask(&worker->child, task, parts, wait, outcome) != STATUS_OK)
@@ -142,7 +142,7 @@ static enum status read_kernels(struct worker *worker, struct module *module, in
                                 struct wait wait)
 {
     struct build *build = module_build_for(module, worker->entry.device);
-    struct blob table;
+    struct bytes table;
 
     if (module_allocate(module, bytes, &table) != STATUS_OK ||
         child_read(&worker->child, table.data, bytes, wait) != STATUS_OK)
@@ -218,7 +218,7 @@ enum status worker_make_room(struct worker *worker, int64_t buffer_bytes, int64_
 }
 
 enum status worker_launch(struct worker *worker, struct interrupt interrupt,
-                          const struct task *task, const struct blob *parts)
+                          const struct task *task, const struct bytes *parts)
 {
     struct outcome outcome;
     enum status status =

@@ -42,7 +42,7 @@ enum status worker_acquire(struct worker *worker, struct reservation *reservatio
 enum status worker_load(struct worker *worker, struct module *module, bool describes);
 enum status worker_make_room(struct worker *worker, int64_t buffer_bytes, int64_t stack_bytes);
 enum status worker_launch(struct worker *worker, struct interrupt interrupt,
-                          const struct task *task, const struct blob *parts);
+                          const struct task *task, const struct bytes *parts);
 
 /* For these two, no copy may be in flight. Stopping the process gives back all its memory. */
 void worker_stop(struct worker *worker);

@@ -140,8 +140,8 @@ static enum status add(struct blobs *blobs, struct scope scope, int64_t bytes, s
     struct blob *blob = malloc(sizeof *blob);
 
     TRY(error_unless_allocated(blob));
-    *blob =
-        (struct blob){blobs, .size = bytes, .bytes = {&blobs->account.allocator}, .references = 2};
+    *blob = (struct blob){blobs, .size = bytes, .references = 2};
+    blob->bytes.allocator = &blobs->account.allocator;
     snprintf(blob->id.text, sizeof blob->id.text, "%016" PRIx64 "%016" PRIx64, random[0],
              random[1]);
     snprintf(blob->owner, sizeof blob->owner, "%s", scope.owner);

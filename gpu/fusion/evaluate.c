@@ -142,7 +142,8 @@ static struct split choose_split(const struct gpu_context *gpu, const struct red
 
     /* Merging lanes costs as much as many elements, so short rows use few if others fill in. */
     while (split.lanes > 1 && split.lanes <= WARP_LANES && outputs * split.lanes > 2 * threads &&
-           length < (split.lanes > SECTOR_LANES ? AMPLE_SHARE : 2 * LEAST_SHARE) * split.lanes)
+           length <
+               (split.lanes > SECTOR_LANES ? AMPLE_SHARE : INT64_C(2) * LEAST_SHARE) * split.lanes)
         split.lanes /= 2;
     split.parts = min_i64(threads / (outputs * split.lanes), length / split.lanes / LEAST_SHARE);
     split.parts = max_i64(

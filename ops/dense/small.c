@@ -3,7 +3,7 @@
 #include "ops/conversion.h"
 
 /* Matrices of up to TINY rows are factored again sooner than their kept factors could be used. */
-enum { TINY = 16, MANY = 256 };
+enum { TINY = 16, TINY_AMONG_MANY = 32, MANY = 256 };
 
 static bool pays(const struct call *call, const struct small_solve *solve)
 {
@@ -17,7 +17,7 @@ static bool pays(const struct call *call, const struct small_solve *solve)
     if (n > TINY && solve->b.data && tensor_batch(&solve->out) > matrices)
         return false;
     return !operand->origin || (n <= TINY && !operand->is_stored) ||
-           (n <= 2 * TINY && matrices >= MANY);
+           (n <= TINY_AMONG_MANY && matrices >= MANY);
 }
 
 enum status small_try(struct ctx *ctx, const struct call *call, struct small_solve *solve,

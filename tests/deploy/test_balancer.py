@@ -9,6 +9,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 
+import linalgd
 import numpy as np
 import pytest
 import yaml
@@ -131,6 +132,22 @@ def test_a_namespace_finds_its_tensors_and_other_requests_are_spread(cluster):
     shares = Counter(instance(cluster.post("abs", x=1)) for _ in range(90))
     assert len(shares) == 3
     assert min(shares.values()) >= 20
+
+
+def test_the_parts_of_a_large_tensor_meet_on_one_replica(cluster):
+    def total(field):
+        routes = [replica.get("/v1/stats")["routes"] for replica in cluster.replicas.values()]
+        return [sum(each.get(name, {}).get(field, 0) for each in routes) for name in names]
+
+    x, names = np.arange(2.0 * MIB), ["put_blob", "get_blob"]
+    for namespace in [None, None, "team-1"]:
+        with linalgd.Client(cluster.url, namespace=namespace) as c:
+            assert np.array_equal(c.negative(x), -x)
+            assert np.array_equal(c.put("x", x).numpy(), x)
+            assert np.array_equal(c.arange(len(x)), x)
+    # Without a namespace, arange may run away from the home, and is then answered in one piece.
+    assert total("count") in ([24, 28], [24, 32], [24, 36])
+    assert total("errors") == [0, 0]
 
 
 def test_a_drained_and_restarted_replica_fails_no_stateless_request_and_loses_no_write(cluster):

@@ -4,7 +4,7 @@
 #include <string.h>
 
 enum status compiler_compile(const struct build_options *options, const char *name,
-                             struct blob definitions, const char *source, struct output *output)
+                             struct bytes definitions, const char *source, struct output *output)
 {
     (void)options;
     (void)definitions;
@@ -18,7 +18,7 @@ enum status compiler_compile(const struct build_options *options, const char *na
 }
 
 enum status compiler_link(const struct build_options *options, int count,
-                          const struct object_label *labels, const struct blob *objects,
+                          const struct object_label *labels, const struct bytes *objects,
                           struct output *output)
 {
     (void)options;

@@ -104,7 +104,7 @@ enum status runner_unmap(char *data, int64_t bytes)
     return STATUS_OK;
 }
 
-enum status runner_load(struct blob image, void **library, struct output *kernels)
+enum status runner_load(struct bytes image, void **library, struct output *kernels)
 {
     *library = NULL;
     if (!kernels)

@@ -122,6 +122,95 @@ BACKEND_TEST(convolve_by_either_method)
         }
 }
 
+BACKEND_TEST(convolve_long_lines)
+{
+    static const int64_t cases[][3] = {{3, 64, 1}, {5, 301, 46}, {2, 2311, 7}, {1, 600, 512}};
+
+    for (enum dtype dtype = DTYPE_FIRST_COMPUTING; dtype < DTYPE_COUNT; dtype++)
+        for (int i = 0; i < COUNT_OF(cases); i++) {
+            int64_t lines = cases[i][0], n = cases[i][1], taps = cases[i][2], full = n + taps - 1;
+            struct array x = array_random(ctx, dtype, SHAPE(lines, n)), y;
+            struct array w = array_random(ctx, dtype, SHAPE(taps));
+            struct call call;
+
+            call_init(&call, &op_convolve);
+            rig_input(ctx, &call, 0, &x);
+            rig_input(ctx, &call, 1, &w);
+            rig_param(&call, "method")->integer = 1;
+            OK(rig_run(ctx, &call, &y));
+            for (int64_t at = 0; at < lines * full; at++) {
+                long double scale = 0;
+                exact sum = 0;
+
+                for (int64_t j = max_i64(0, at % full - taps + 1); j < n && j <= at % full; j++) {
+                    exact term = (exact)w.at[at % full - j] * x.at[at / full * n + j];
+
+                    sum += term;
+                    scale += cabsl(term);
+                }
+                REQUIRE(product_ratio(y.at[at], sum, scale, dtype) < PRODUCT_LIMIT, "%s, %ld taps",
+                        dtype_names[dtype], (long)taps);
+            }
+            rig_reset(ctx);
+        }
+}
+
+BACKEND_TEST(reduce_to_the_softmax_of_rows)
+{
+    for (enum dtype dtype = DTYPE_FLOAT16; dtype <= DTYPE_FLOAT64; dtype++)
+        for (int i = 0; i <= COUNT_OF(sizes); i++) {
+            const int64_t *shape = i < COUNT_OF(sizes) ? sizes[i] : (int64_t[]){5, 1031};
+            struct array x = array_random(ctx, dtype, 2, shape), y;
+            struct call call;
+
+            call_init(&call, op_named("softmax"));
+            rig_input(ctx, &call, 0, &x);
+            OK(rig_run(ctx, &call, &y));
+            for (int64_t first = 0; first < shape[0] * shape[1]; first += shape[1]) {
+                long double sum = 0;
+
+                for (int64_t at = first; at < first + shape[1]; at++)
+                    sum += exp(creal(x.at[at]));
+                for (int64_t at = first; at < first + shape[1]; at++) {
+                    long double wanted = exp(creal(x.at[at])) / sum;
+
+                    REQUIRE(product_ratio(y.at[at], wanted, wanted, dtype) < PRODUCT_LIMIT, "%s %s",
+                            dtype_names[dtype], shape_text(2, shape).text);
+                }
+            }
+            rig_reset(ctx);
+        }
+}
+
+BACKEND_TEST(reduce_windows_to_their_maxima)
+{
+    static const int64_t cases[][3] = {{2, 2, 2}, {33, 67, 3}, {7, 7, 7}, {40, 301, 13}};
+
+    for (enum dtype dtype = DTYPE_FLOAT16; dtype <= DTYPE_FLOAT64; dtype++)
+        for (int i = 0; i < COUNT_OF(cases); i++) {
+            int64_t height = cases[i][0], width = cases[i][1], side = cases[i][2];
+            int64_t rows = height / side, columns = width / side;
+            struct array x = array_random(ctx, dtype, SHAPE(1, 3, height, width)), y;
+            struct call call;
+
+            call_init(&call, op_named("max_pool"));
+            rig_input(ctx, &call, 0, &x);
+            *rig_param(&call, "kernel") =
+                (struct param_value){true, .axes = 2, .pairs = {{side}, {side}}};
+            OK(rig_run(ctx, &call, &y));
+            for (int64_t at = 0; at < 3 * rows * columns; at++) {
+                int64_t top = at / columns / rows * height + at / columns % rows * side;
+                const double complex *corner = x.at + top * width + at % columns * side;
+                double largest = -INFINITY;
+
+                for (int64_t tap = 0; tap < side * side; tap++)
+                    largest = fmax(largest, creal(corner[tap / side * width + tap % side]));
+                REQUIRE(y.at[at] == largest, "%s, side %ld", dtype_names[dtype], (long)side);
+            }
+            rig_reset(ctx);
+        }
+}
+
 BACKEND_TEST(map_broadcasts_rows_and_columns)
 {
     for (enum dtype dtype = DTYPE_FIRST_COMPUTING; dtype < DTYPE_COUNT; dtype++)

@@ -91,31 +91,35 @@ static void make_definite(struct array *a)
     }
 }
 
+static void check_shape(struct ctx *ctx, const int64_t shape[3], const char *name, bool definite,
+                        judge *check)
+{
+    for (enum dtype dtype = DTYPE_FLOAT32; dtype <= DTYPE_COMPLEX128; dtype++) {
+        struct array a = array_random(ctx, dtype, 3, shape), out[MAX_OUTPUTS];
+        struct view views[MAX_OUTPUTS];
+        struct call call;
+
+        if (definite)
+            make_definite(&a);
+        call_init(&call, op_named(name));
+        rig_input(ctx, &call, 0, &a);
+        OK(rig_run(ctx, &call, &out[0]));
+        for (int o = 1; o < op_output_count(call.op); o++)
+            out[o] = rig_download(ctx, &call.out[o]);
+        for (int64_t index = 0; index < shape[0]; index++) {
+            for (int o = 0; o < MAX_OUTPUTS; o++)
+                views[o] = (struct view){&out[o], index, false};
+            check((struct view){&a, index, false}, views);
+        }
+        rig_reset(ctx);
+    }
+}
+
 static void check_all(struct ctx *ctx, const char *name, bool square, bool definite, judge *check)
 {
-    for (enum dtype dtype = DTYPE_FLOAT32; dtype <= DTYPE_COMPLEX128; dtype++)
-        for (int i = 0; i < COUNT_OF(shapes); i++) {
-            if (square && shapes[i][1] != shapes[i][2])
-                continue;
-
-            struct array a = array_random(ctx, dtype, 3, shapes[i]), out[MAX_OUTPUTS];
-            struct view views[MAX_OUTPUTS];
-            struct call call;
-
-            if (definite)
-                make_definite(&a);
-            call_init(&call, op_named(name));
-            rig_input(ctx, &call, 0, &a);
-            OK(rig_run(ctx, &call, &out[0]));
-            for (int o = 1; o < op_output_count(call.op); o++)
-                out[o] = rig_download(ctx, &call.out[o]);
-            for (int64_t index = 0; index < shapes[i][0]; index++) {
-                for (int o = 0; o < MAX_OUTPUTS; o++)
-                    views[o] = (struct view){&out[o], index, false};
-                check((struct view){&a, index, false}, views);
-            }
-            rig_reset(ctx);
-        }
+    for (int i = 0; i < COUNT_OF(shapes); i++)
+        if (!square || shapes[i][1] == shapes[i][2])
+            check_shape(ctx, shapes[i], name, definite, check);
 }
 
 static void judge_lu(struct view a, struct view out[MAX_OUTPUTS])
@@ -181,6 +185,19 @@ LIBRARY_TEST(decompose_into_spectra)
     check_all(ctx, "svd", false, false, judge_svd);
     check_all(ctx, "eigh", true, true, judge_eigh);
     check_all(ctx, "eig", true, false, judge_eig);
+}
+
+/* On a GPU these reach only kernels of ours, which is what racecheck needs. */
+BACKEND_TEST(decompose_small_stacks)
+{
+    static const int64_t stacks[][3] = {{37, 3, 3}, {3, 12, 12}, {2, 35, 35}};
+
+    for (int i = 0; i < COUNT_OF(stacks); i++) {
+        check_shape(ctx, stacks[i], "qr", false, judge_qr);
+        check_shape(ctx, stacks[i], "svd", false, judge_svd);
+        check_shape(ctx, stacks[i], "eigh", true, judge_eigh);
+        check_shape(ctx, stacks[i], "eig", false, judge_eig);
+    }
 }
 
 BACKEND_TEST(decompose_to_invert)

@@ -16,7 +16,7 @@ from .errors import Error
 from .transport import Transport
 from .wire import Array, Frame, from_reply
 
-LEAST_BYTES = 8 << 20  # For less, the extra requests would cost what the connections save.
+LEAST_BYTES = 16 << 20  # For less, the extra requests would cost what the connections save.
 LARGEST_PART = 4 << 20
 NAMESPACE = "Linalgd-Namespace"
 ASKS_FOR_BLOBS = {"Linalgd-Blob-Bytes": str(LEAST_BYTES)}

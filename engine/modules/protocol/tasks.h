@@ -22,8 +22,8 @@ struct greeting {
     char text[64];
 };
 
-/* Bytes with a size. A received blob is followed by a NUL. */
-struct blob {
+/* Bytes with a size. Received ones are followed by a NUL. */
+struct bytes {
     void *data;
     int64_t size;
 };

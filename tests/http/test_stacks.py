@@ -1,0 +1,99 @@
+"""Stacks of matrices, on both sides of each size at which a GPU changes its method."""
+
+import numpy as np
+import pytest
+
+from tests.http.checks import (
+    LAPACK_TYPES,
+    adjoint,
+    assert_orthonormal,
+    assert_ratio,
+    assert_same,
+    norm1,
+    sample,
+    wide,
+)
+
+pytestmark = pytest.mark.parametrize("dtype", LAPACK_TYPES)
+
+
+@pytest.fixture
+def sizes(backend):
+    """Counts and sides. The CPU has one method for them all."""
+    small = [(3001, 2), (701, 3), (130, 7), (257, 15), (35, 17), (9, 63), (4, 64), (5, 65)]
+    large = [(7, 97), (4, 127), (5, 129), (2, 255), (4, 301), (4, 511), (3, 515), (4, 777)]
+    return small + large if backend == "cuda" else [(5, 3), (4, 65)]
+
+
+def assert_rebuilds(a, product, limit):
+    assert_ratio(norm1(wide(a) - product), norm1(wide(a)) * a.shape[-1], a.dtype.name, limit)
+
+
+def units(rng, dtype, *shape):
+    return rng.choice([1, -1, 1j, -1j][: 4 if "complex" in dtype else 2], shape).astype(dtype)
+
+
+def test_triangular_factors_of_whole_numbers(server, rng, dtype, sizes):
+    for count, n in sizes:
+        # Each pivot is a power of two that outweighs its column, so every step is exact.
+        near = np.tri(n, k=-1, dtype=bool) & (rng.random((count, n, n)) < 2 / n)
+        lower = units(rng, dtype, count, n, n) * near + 16 * np.eye(n, dtype=dtype)
+        a, x = lower @ adjoint(lower), units(rng, dtype, count, n, 2)
+        assert_same(server.result("cholesky", a=a), lower)
+        rows = rng.permutation(n)
+        perm, _, upper = server.outputs("lu", a=a[:, rows])
+        assert np.all(rows[perm] == np.arange(n))
+        assert_same(upper, 16 * adjoint(lower))
+        for fields in {"a": a[:, rows], "b": (a @ x)[:, rows]}, {"a": a, "b": a @ x}:
+            assume = "positive_definite" if fields["a"] is a else "general"
+            assert_ratio(abs(server.result("solve", **fields, assume=assume) - x), 1, dtype, 30)
+
+
+def test_eigenvalues_that_are_whole_numbers(server, rng, dtype, sizes):
+    for count, n in sizes[:-2]:
+        wanted = np.sort(rng.integers(-n, n, (count, n)))
+        v = units(rng, dtype, count, n, 1)
+        q = n * np.eye(n) - 2 * wide(v) @ adjoint(v)  # n times a reflection
+        a = (q * wanted[:, None, :] @ q).astype(dtype)
+        values, vectors = server.outputs("eigh", a=a)
+        assert_ratio(abs(values - n * n * wanted), norm1(wide(a))[:, None], dtype, 60)
+        assert_orthonormal(vectors, 60)
+        assert_rebuilds(a, wide(vectors) * values[:, None, :] @ adjoint(vectors), 60)
+
+
+def awkward(rng, dtype, n):
+    """Matrices on which iterations stall, cancel or lose orthogonality, beside an ordinary one."""
+    a, eye, steps = wide(sample(rng, dtype, n, n)), np.eye(n), np.arange(n)
+    grades = np.geomspace(1, np.finfo(dtype).eps ** 2, n)
+    wilkinson = np.diag(abs(steps - n // 2)) + np.eye(n, k=1) + np.eye(n, k=-1)
+    cycle, jordan = np.roll(eye, 1, 0), eye + np.eye(n, k=1)
+    kinds = [a, 0 * a, eye, cycle, eye[::-1], jordan, jordan.T, np.eye(n, k=-1), wilkinson]
+    kinds += [a - a.T, np.outer(a[0], a[-1]), np.ones((n, n)), 1 / (1 + steps + steps[:, None])]
+    kinds += [a * grades, a * grades[:, None], a * grades * grades[::-1, None], np.linalg.qr(a)[0]]
+    return np.stack(kinds).astype(dtype)
+
+
+def test_awkward_matrices_side_by_side(server, backend, rng, dtype):
+    for n in [2, 3, 4, 6, 9, 16, 31, 33, 64, 71] if backend == "cuda" else [3, 16]:
+        a = awkward(rng, dtype, n)
+        q, r = server.outputs("qr", a=a)
+        assert_orthonormal(q, 30)
+        assert_rebuilds(a, wide(q) @ r, 30)
+        u, s, vh = server.outputs("svd", a=a)
+        assert_orthonormal(u, 50)
+        assert_orthonormal(adjoint(vh), 50)
+        assert_rebuilds(a, wide(u) * s[:, None, :] @ vh, 50)
+        w, v = server.outputs("eig", a=a)
+        error = norm1(wide(a) @ v - wide(v) * w[:, None, :])
+        assert_ratio(error, norm1(wide(a)) * n, dtype, 30)
+        hermitian = a + adjoint(a)
+        w, v = server.outputs("eigh", a=hermitian)
+        assert_orthonormal(v, 60)
+        assert_rebuilds(hermitian, wide(v) * w[:, None, :] @ adjoint(v), 60)
+
+
+def test_long_dot_products_keep_every_term(server, backend, rng, dtype):
+    lengths = [2**16 - 1, 2**16, 2**16 + 1, *rng.integers(2**16, 2**20, 12)]
+    for k in lengths if backend == "cuda" else lengths[2:3]:
+        a, b = units(rng, dtype, k), units(rng, dtype, k)
+        assert server.result("gemm", a=a, b=b) == (wide(a) * b).sum(), k
