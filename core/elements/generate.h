@@ -17,7 +17,7 @@ FORMULA double draw(uint64_t seed, int64_t number, int digits)
     uint64_t bits =
         scramble(scramble(seed) + (uint64_t)(number + 1) * UINT64_C(0x9e3779b97f4a7c15));
 
-    return ldexp((double)(bits >> (64 - digits)), -digits);
+    return (double)(int64_t)(bits >> (64 - digits) << (53 - digits)) * 0x1p-53;
 }
 
 /* Each pass of a loop has a sequence of its own. */
@@ -31,13 +31,23 @@ FORMULA uint64_t seed_of(const struct generator *generator)
 }
 
 /* Uses the Box-Muller transform. The variances of a complex value's two parts add up to 1. */
-FORMULA struct scalar draw_normal(const struct generator *generator, int64_t at)
+FORMULA struct scalar draw_normal(uint64_t seed, int64_t at, bool is_complex)
 {
-    double variance = generator->out.dtype >= DTYPE_COMPLEX64 ? 0.5 : 1;
-    double radius = sqrt(-2 * variance * log(1 - draw(seed_of(generator), 2 * at, 53)));
-    double angle = 2 * M_PI * draw(seed_of(generator), 2 * at + 1, 53);
+    double radius = sqrt((is_complex ? -1 : -2) * log(1 - draw(seed, 2 * at, 53)));
+    double angle = 2 * M_PI * draw(seed, 2 * at + 1, 53);
 
-    return scalar_of(radius * cos(angle), radius * sin(angle));
+    return scalar_of(radius * cos(angle), is_complex ? radius * sin(angle) : 0);
+}
+
+/* The element at `at` for either random rule, where `seed` is the generator's seed_of. */
+FORMULA struct scalar draw_element(const struct generator *generator, uint64_t seed, int64_t at)
+{
+    bool is_complex = generator->out.dtype >= DTYPE_COMPLEX64;
+    int digits = (int)generator->width;
+
+    if (generator->rule == GENERATE_NORMAL)
+        return draw_normal(seed, at, is_complex);
+    return scalar_of(draw(seed, 2 * at, digits), is_complex ? draw(seed, 2 * at + 1, digits) : 0);
 }
 
 /* A cycle of length c takes c - 1 swaps, so this returns -1 for all but its smallest member. */
@@ -143,11 +153,8 @@ FORMULA void generate_element(const struct generator *generator, int64_t at)
         value.re = (double)(at % out->shape[out->rank - 1]);
         break;
     case GENERATE_UNIFORM:
-        value = scalar_of(draw(seed_of(generator), 2 * at, (int)generator->width),
-                          draw(seed_of(generator), 2 * at + 1, (int)generator->width));
-        break;
     case GENERATE_NORMAL:
-        value = draw_normal(generator, at);
+        value = draw_element(generator, seed_of(generator), at);
         break;
     case GENERATE_SWAP_SIGNS:
         value.re = swap_sign(&generator->in, at);

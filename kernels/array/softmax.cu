@@ -1,4 +1,4 @@
-/* softmax along packed rows. A row that fits in its threads' registers is read only once. */
+/* softmax along packed rows. A row is read once if it fits in registers, and otherwise twice. */
 #include "kernels/common.cuh"
 
 namespace
@@ -6,8 +6,7 @@ namespace
 
 constexpr int MOST_THREADS = 1024, HELD_BYTES = 64;
 
-/* Returns exp(x - peak), and unless a half type would lose that, makes up for the difference's
- * rounding. */
+/* Returns exp(x - peak). Except for half types, it makes up for the difference's rounding. */
 template <typename T, typename R>
 __device__ R shifted_exp(R x, R peak)
 {
@@ -33,77 +32,117 @@ __device__ V combine_row(V value, int width, Combine combine)
     return reduce_lanes(of_warps[threadIdx.x & (width / WARP - 1)], width / WARP, combine);
 }
 
-template <typename T, typename R, int HELD>
+/* The elements of a row that a thread holds: every `width`th from some first one on. */
+template <typename T, int HELD>
+struct share {
+    using R = std::conditional_t<is_half<T>, float, T>;
+    using Sum = std::conditional_t<is_half<T>, float, double>;
+
+    R held[HELD];
+
+    /* Returns the largest. That leaves out a NaN, which spoils its row through the sum. */
+    __device__ R load(const T *in, int left, int width)
+    {
+        R peak = -INFINITY;
+
+#pragma unroll
+        for (int j = 0; j < HELD; j++) {
+            held[j] = j * width < left ? R(in[j * width]) : R(-INFINITY);
+            peak = fmax(peak, held[j]);
+        }
+        return peak;
+    }
+
+    /* Returns the sum of the powers. */
+    __device__ Sum exponentiate(R peak)
+    {
+        Sum sum = 0;
+
+#pragma unroll
+        for (int j = 0; j < HELD; j++)
+            sum += held[j] = shifted_exp<T>(held[j], peak);
+        return sum;
+    }
+
+    __device__ void store(T *out, int left, int width, R scale) const
+    {
+#pragma unroll
+        for (int j = 0; j < HELD; j++)
+            if (j * width < left)
+                out[j * width] = T(held[j] * scale);
+    }
+};
+
+template <typename R>
+__device__ R row_peak(R own, int width)
+{
+    return combine_row(own, width, [](R a, R b) { return fmax(a, b); });
+}
+
+__device__ double row_scale(double sum, int width)
+{
+    return 1 / combine_row(sum, width, [](double a, double b) { return a + b; });
+}
+
+template <typename T, int HELD>
 __global__ void __launch_bounds__(MOST_THREADS)
     normalise_rows(T *out, const T *in, int64_t rows, int n, int width)
 {
-    int64_t row = first_item() >> (__ffs(width) - 1), start = min(row, rows - 1) * n;
-    int lane = static_cast<int>(threadIdx.x) & (width - 1), chunk = HELD * width;
-    int end = row < rows ? n : 0;
+    int lane = static_cast<int>(threadIdx.x) & (width - 1);
+    int64_t row = first_item() >> (__ffs(width) - 1), start = row * n + lane;
+    int left = row < rows ? n - lane : 0;
+    share<T, HELD> own;
+    auto peak = row_peak(own.load(in + start, left, width), width);
 
-    in += start;
-    out += start;
+    own.store(out + start, left, width, row_scale(own.exponentiate(peak), width));
+}
 
-    R held[HELD], peak = -INFINITY;
+/* A block takes a row. Each thread first sums its powers below its own peak so far. */
+template <typename T, int HELD>
+__global__ void __launch_bounds__(MOST_THREADS) normalise_long_rows(T *out, const T *in, int n)
+{
+    using R = typename share<T, HELD>::R;
+    using Sum = typename share<T, HELD>::Sum;
+    int64_t start = int64_t{blockIdx.x} * n;
+    share<T, HELD> own;
+    R own_peak = -INFINITY;
     double sum = 0;
-    auto load = [&](int first) {
-#pragma unroll
-        for (int j = 0; j < HELD; j++)
-            held[j] = first + j * width < end ? R(in[first + j * width]) : R(-INFINITY);
-    };
-    auto exponentiate = [&](int first) {
-        if (n > chunk)
-            load(first);
-#pragma unroll
-        for (int j = 0; j < HELD; j++)
-            held[j] = shifted_exp<T>(held[j], peak);
-    };
 
-    for (int first = lane; first < end; first += chunk) {
-        load(first);
-#pragma unroll
-        for (int j = 0; j < HELD; j++)
-            peak = fmax(peak, held[j]); /* a NaN spoils its row through the sum */
-    }
-    peak = combine_row(peak, width, [](R a, R b) { return fmax(a, b); });
-    for (int first = lane; first < end; first += chunk) {
-        std::conditional_t<is_half<T>, float, double> part = 0;
+    for (int first = static_cast<int>(threadIdx.x); first < n; first += HELD * MOST_THREADS) {
+        R found = own.load(in + start + first, n - first, MOST_THREADS);
 
-        exponentiate(first);
-#pragma unroll
-        for (int j = 0; j < HELD; j++)
-            part += held[j];
-        sum += part;
+        if (found > own_peak) {
+            sum *= shifted_exp<T, Sum>(own_peak, found);
+            own_peak = found;
+        }
+        sum += own.exponentiate(own_peak > -INFINITY ? own_peak : 0);
     }
 
-    R scale = R(1 / combine_row(sum, width, [](double a, double b) { return a + b; }));
+    R peak = row_peak(own_peak, MOST_THREADS);
+    auto scale = R(row_scale(sum * shifted_exp<T, Sum>(own_peak, peak), MOST_THREADS));
 
-    for (int first = lane; first < end; first += chunk) {
-        if (n > chunk)
-            exponentiate(first);
-#pragma unroll
-        for (int j = 0; j < HELD; j++)
-            if (first + j * width < end)
-                out[first + j * width] = T(held[j] * scale);
+    for (int first = static_cast<int>(threadIdx.x); first < n; first += HELD * MOST_THREADS) {
+        own.load(in + start + first, n - first, MOST_THREADS);
+        own.exponentiate(peak);
+        own.store(out + start + first, n - first, MOST_THREADS, scale);
     }
 }
 
 template <typename T>
-cudaError_t launch_rows(const launch *where, const tensor *out, const tensor *in)
+cudaError_t launch_rows(const launch *where, T *out, const T *in, int64_t rows, int n)
 {
-    using R = std::conditional_t<is_half<T>, float, T>;
-    constexpr int HELD = HELD_BYTES / sizeof(R), FEW = 4;
-    int64_t rows = in->shape[0], n = in->shape[1];
-    /* Very short rows hold few elements in a thread, so that its loads stay close to the others'.
-     */
+    constexpr int HELD = HELD_BYTES / sizeof(typename share<T, 1>::R), FEW = 4;
+    /* For very short rows a thread holds few elements, so that its loads are near the others'. */
     bool is_short = n <= FEW * WARP / 2;
     int width = power_of_two_from(divide_up(n, is_short ? FEW : HELD), MOST_THREADS);
     int threads = width > WARP ? width : BLOCK;
 
+    if (n > HELD * MOST_THREADS)
+        return launch_shared(where, rows, MOST_THREADS, 0,
+                             normalise_long_rows<T, HELD_BYTES / sizeof(T)>, out, in, n);
     return launch_shared(where, divide_up(rows * width, threads), threads, 0,
-                         is_short ? normalise_rows<T, R, FEW> : normalise_rows<T, R, HELD>,
-                         static_cast<T *>(out->data), static_cast<const T *>(in->data), rows,
-                         static_cast<int>(n), width);
+                         is_short ? normalise_rows<T, FEW> : normalise_rows<T, HELD>, out, in, rows,
+                         n, width);
 }
 
 } // namespace
@@ -121,8 +160,11 @@ bool kernel_takes_softmax(const launch *where, const tensor *x)
 cudaError_t kernel_softmax(const launch *where, const tensor *out, const tensor *x)
 {
     return dispatch(x->dtype, [&](auto tag) {
-        if constexpr (is_real<decltype(tag)>)
-            return launch_rows<decltype(tag)>(where, out, x);
+        using T = decltype(tag);
+
+        if constexpr (is_real<T>)
+            return launch_rows(where, static_cast<T *>(out->data), static_cast<const T *>(x->data),
+                               x->shape[0], static_cast<int>(x->shape[1]));
         else
             return cudaErrorInvalidValue;
     });

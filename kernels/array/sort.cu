@@ -275,12 +275,6 @@ cudaError_t sort_long_rows(const launch *where, const sort *s, key_format format
                : sort_pairs<uint64_t>(where, s, format, space);
 }
 
-__global__ void search_elements(const __grid_constant__ search s, key_format format, int64_t count)
-{
-    for (int64_t i = first_item(); i < count; i += item_stride())
-        search_element(&s, &format, i);
-}
-
 } // namespace
 
 cudaError_t kernel_sort(const launch *where, const sort *s, void *memory, int64_t *bytes)
@@ -304,12 +298,4 @@ cudaError_t kernel_sort(const launch *where, const sort *s, void *memory, int64_
         *bytes = static_cast<int64_t>(space.used);
     }
     return error;
-}
-
-cudaError_t kernel_search(const launch *where, const search *s)
-{
-    int64_t count = tensor_count(&s->x);
-
-    return launch_each(where, count, search_elements, *s,
-                       key_format_of(dtype_real(s->x.dtype), false), count);
 }

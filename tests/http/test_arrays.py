@@ -201,6 +201,19 @@ def test_softmax(server, rng, dtype):
     assert server.result("softmax", x=np.zeros((2, 0))).shape == (2, 0)
 
 
+@pytest.mark.parametrize("dtype", REAL_TYPES)
+def test_softmax_of_rows_that_rise_are_masked_or_hold_no_number(server, rng, dtype):
+    for n in [3, 64, 65, 1031, 8193, 16384, 16385, 70_001]:
+        x = rng.standard_normal((8, n))
+        x[1], x[2, : n - 2], x[3] = np.linspace(-9, 9, n), -np.inf, -np.inf
+        x[4, n // 2], x[5, 0], x[6, :-1], x[6, 0] = np.inf, np.nan, -np.inf, np.nan
+        x = decode(encode(x, dtype))
+        got = server.call("softmax", x=encode(x, dtype))["result"]
+        assert np.isnan(decode(got)[3:7]).all()
+        wanted = scipy.special.softmax(x[[0, 1, 2, 7]].astype(np.longdouble), 1)
+        assert_rounded(encode(decode(got)[[0, 1, 2, 7]], dtype), wanted, dtype, 4 * wanted)
+
+
 @pytest.mark.judges("topk")
 @pytest.mark.parametrize("dtype", REAL_TYPES)
 def test_topk(server, rng, dtype):

@@ -272,8 +272,8 @@ def test_waiting_calls_that_agree_are_joined(lone, rng):
 @pytest.mark.parametrize("fills_device", [True, False])
 def test_calls_follow_a_run_only_if_it_takes_the_devices_bandwidth(backend, fills_device):
     rows = (300_000 if backend == "cuda" else 30_000) if fills_device else 100
-    product = step("gemm", "s", a="$x", b=ref("v"), transpose_b=True)
-    steps = [product, step("max", "y", x="$s", axis=1), step("abs", "y", x="$y")]
+    product = step("gemm", "s", a="$a", b=ref("v"), transpose_b=True)
+    steps = [step("abs", "a", x="$x"), product, step("max", "y", x="$s", axis=1)]
     x = np.ones((1, 400), np.float32)
     with Server("--backend", backend, "--devices", "0", program="linalgd_faulty") as server:
         server.call("full", shape=[rows, 400], value=2, dtype="float32", store="v")
@@ -286,6 +286,7 @@ def test_calls_follow_a_run_only_if_it_takes_the_devices_bandwidth(backend, fill
         with send_head(server, "/v1/programs/f", len(body), stall) as sock:
             sock.sendall(body)
             eventually(lambda: device_stats(server, "contexts")["busy"] == 1)
+            time.sleep(0.05)  # The stall goes to whichever request first reaches its `abs`.
             assert call(server, "f", x=x, priority="high", timeout_ms=300) == 800
             with ThreadPoolExecutor(3) as threads:
                 replies = list(threads.map(lambda i: server.post("programs/f", x=i * x), range(3)))
