@@ -18,8 +18,11 @@ static enum status wait_for_release(struct store *store, double deadline)
 
 static enum status use_changed(struct transaction *t)
 {
-    for (struct change *change = t->changes; change < t->changes + t->change_count; change++)
+    for (int i = 0; i < t->change_count; i++) {
+        struct change *change = &t->changes[i];
+
         TRY(store_use(t->store, t->scope, change->name, !change->deletes, &change->entry));
+    }
     return STATUS_OK;
 }
 
@@ -189,12 +192,12 @@ static enum status check_room(struct transaction *t)
 {
     int64_t growth = -t->reserved;
 
-    for (const struct change *change = t->changes; change < t->changes + t->change_count; change++)
-        if (change->entry) {
-            const struct value *old = change->entry->value;
+    for (int i = 0; i < t->change_count; i++)
+        if (t->changes[i].entry) {
+            const struct value *old = t->changes[i].entry->value;
 
-            growth += change->bytes - (old ? tensor_bytes(&old->tensor) : 0);
-            t->owner = change->entry->owner;
+            growth += t->changes[i].bytes - (old ? tensor_bytes(&old->tensor) : 0);
+            t->owner = t->changes[i].entry->owner;
         }
 
     struct owner *owner = t->owner;
@@ -272,17 +275,18 @@ static enum status stage_file(struct commit *commit, const struct change *change
 
 static enum status stage_files(const struct transaction *t, struct commit *commit)
 {
-    for (const struct change *change = t->changes; change < t->changes + t->change_count; change++)
-        if (writes_file(change))
-            TRY(stage_file(commit, change));
-        else if (touches_disk(change))
-            TRY(commit_remove(commit, change->entry->key));
+    for (int i = 0; i < t->change_count; i++)
+        if (writes_file(&t->changes[i]))
+            TRY(stage_file(commit, &t->changes[i]));
+        else if (touches_disk(&t->changes[i]))
+            TRY(commit_remove(commit, t->changes[i].entry->key));
     return STATUS_OK;
 }
 
 static void publish(struct transaction *t)
 {
-    for (struct change *change = t->changes; change < t->changes + t->change_count; change++) {
+    for (int i = 0; i < t->change_count; i++) {
+        struct change *change = &t->changes[i];
         struct store_entry *entry = change->entry;
 
         if (!entry)
@@ -387,7 +391,9 @@ enum status transaction_delete_all(struct transaction *t, double deadline)
 enum status transaction_report_damage(struct transaction *t)
 {
     pthread_mutex_lock(&t->store->lock);
-    for (const struct read *read = t->reads; read < t->reads + t->read_count; read++) {
+    for (int i = 0; i < t->read_count; i++) {
+        const struct read *read = &t->reads[i];
+
         if (!read->value->storage->damaged)
             continue;
         if (read->entry->value == read->value)
@@ -417,9 +423,9 @@ void transaction_end(struct transaction *t)
     for (int i = 0; i < t->read_count; i++)
         if (t->reads[i].entry)
             store_release(t->store, t->reads[i].entry, !t->only_looks);
-    for (struct change *change = t->changes; change < t->changes + t->change_count; change++)
-        if (change->entry)
-            store_release(t->store, change->entry, true);
+    for (int i = 0; i < t->change_count; i++)
+        if (t->changes[i].entry)
+            store_release(t->store, t->changes[i].entry, true);
     pthread_mutex_unlock(&t->store->lock);
     t->store = NULL;
 }
