@@ -138,7 +138,9 @@ static enum status admit(struct request *request)
     TRY(read_names(request));
     if (request->match.route->uses_store || request->match.route->audience == FOR_MODULES)
         TRY(access_require_home(request));
-    if (api->state == API_WARMING || api->state == API_CLOSED)
+    /* A transfer in parts is one call to its client, so a drain lets it finish. */
+    if (api->state == API_WARMING ||
+        (api->state == API_CLOSED && !blobs_are_active(&api->engine->blobs, &request->scope)))
         return FAIL(STATUS_NOT_READY, "the server is %s",
                     api->state == API_WARMING ? "warming up" : "shutting down");
     request->job = job_new(&api->engine->host, request->head.began + api->timeout);

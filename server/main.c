@@ -180,7 +180,9 @@ static bool drain(struct service *service, double delay, double timeout)
     while (clock_now() < until && scheduler_health(&api->engine->scheduler) == STATUS_OK)
         watch_briefly(service);
     api->state = API_CLOSED;
-    for (until = clock_now() + timeout; api->delaying_shutdown > 0; watch_briefly(service))
+    for (until = clock_now() + timeout;
+         blobs_are_active(&api->engine->blobs, NULL) || api->delaying_shutdown > 0;
+         watch_briefly(service))
         if (clock_now() >= until)
             return false;
     until = fmin(until, clock_now() + LAST_REFUSALS_SECONDS);

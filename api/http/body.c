@@ -27,6 +27,9 @@ enum status body_begin(struct request *request)
     TRY(request_apply_timeout(request));
     TRY(media_check_encoding(request_header(request, "Content-Encoding")));
     if (request->match.blob) {
+        if (request_header(request, "Content-Range"))
+            return FAIL(STATUS_INVALID_ARGUMENT,
+                        "Content-Range is not read; give the part's place as ?offset=");
         TRY(request_read_params(request));
         return blob_part_begin(request->source.blobs, request->scope, request->match.blob,
                                &request->job->arena, request->params[0].integer,

@@ -32,7 +32,7 @@ const struct problem_kind problem_kinds[STATUS_COUNT] = {
     [STATUS_OVERLOADED] = {503, "overloaded", "The server is full"},
     [STATUS_NOT_READY] = {503, "not_ready", "The server is not taking work"},
     [STATUS_DEADLINE_EXCEEDED] = {504, "deadline_exceeded", "The deadline passed"},
-    [STATUS_OUT_OF_MEMORY] = {507, "out_of_memory", "Stored tensors or the disk leave no room"},
+    [STATUS_OUT_OF_MEMORY] = {507, "out_of_memory", "What is stored leaves no room"},
     [STATUS_DEVICE_FULL] = {503, "overloaded", "The server is full"},
 };
 

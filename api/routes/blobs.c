@@ -21,6 +21,8 @@ enum status handle_create_blob(struct request *request)
 
     if (!request->params[0].given)
         return FAIL(STATUS_INVALID_ARGUMENT, "give the blob's size, as in /v1/blobs?bytes=1024");
+    if (api->state != API_READY)
+        return FAIL(STATUS_NOT_READY, "the server is shutting down, and makes no more blobs");
     if (bytes > api->max_body)
         return FAIL(STATUS_TOO_LARGE, "a blob may have %" PRId64 " bytes (--max-body)",
                     api->max_body);

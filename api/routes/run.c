@@ -195,7 +195,10 @@ static enum status read_blob_bytes(struct request *request)
 
     if (!*given.values)
         return STATUS_OK;
-    TRY(params_read(&header, 1, NULL, &given, &bytes));
+    if (params_read(&header, 1, NULL, &given, &bytes) != STATUS_OK)
+        return FAIL(STATUS_INVALID_ARGUMENT,
+                    "the header " BLOB_BYTES_HEADER " is '%.40s', and must be an integer from 1",
+                    *given.values);
     /* The caller's next requests have to reach this server. */
     if (request->api->state == API_READY && access_require_home(request) == STATUS_OK &&
         !request->replies_in_lists && strcmp(request->method, "HEAD") != 0)

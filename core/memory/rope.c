@@ -8,17 +8,23 @@
 #define SMALLEST_BUFFER KIB
 #define LARGEST_BUFFER (4 * MIB)
 
+static int64_t buffer_size(int64_t expected)
+{
+    int64_t size = SMALLEST_BUFFER;
+
+    while (size < min_i64(expected, LARGEST_BUFFER))
+        size *= 2;
+    return size;
+}
+
 enum status rope_room(struct rope *rope, int64_t least, int64_t expected, struct span *room)
 {
     struct block *block = rope->last;
 
     if (!block || block->size - block->filled < least) {
-        int64_t size = SMALLEST_BUFFER;
+        int64_t size =
+            rope->allocator->long_lived ? min_i64(expected, LARGEST_BUFFER) : buffer_size(expected);
 
-        while (size < min_i64(expected, LARGEST_BUFFER))
-            size *= 2;
-        if (rope->allocator->long_lived)
-            size = min_i64(expected, LARGEST_BUFFER);
         TRY(rope->allocator->take(rope->allocator, size, &block));
         *(rope->last ? &rope->last->next : &rope->first) = block;
         rope->last = block;
@@ -52,6 +58,13 @@ int64_t rope_capacity(const struct rope *rope)
     for (const struct block *block = rope->first; block; block = block->next)
         bytes += block->size;
     return bytes;
+}
+
+int64_t rope_capacity_for(int64_t bytes)
+{
+    int64_t rest = bytes % LARGEST_BUFFER;
+
+    return bytes - rest + (rest ? buffer_size(rest) : 0);
 }
 
 void rope_release(struct rope *rope)

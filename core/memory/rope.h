@@ -35,6 +35,8 @@ enum status rope_append(struct rope *rope, const void *data, int64_t bytes, int6
 
 /* The bytes that its buffers take from its allocator. */
 int64_t rope_capacity(const struct rope *rope);
+/* The most that this can be for an empty rope that is extended by `bytes`. */
+int64_t rope_capacity_for(int64_t bytes);
 
 /* Returns a rope that can only be read, and whose release leaves the buffers to the lender. */
 static inline struct rope rope_borrow(const struct rope *lender)

@@ -371,6 +371,7 @@ static enum status submit(struct scheduler *scheduler, struct job *job, bool *al
         error_record(STATUS_OVERLOADED, NULL,
                      "%s is busy and %d requests wait already (--max-queue); try again shortly",
                      uses_worker                      ? "the worker or every context"
+                     : queue_holds_back(queue, job)   ? "the device"
                      : limit > scheduler->max_waiting ? "the device's memory"
                                                       : "every context",
                      queue->waiting_count - 1);

@@ -3,6 +3,7 @@
 #include "core/util.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +11,9 @@
 
 /* These keep the lists short enough to search. */
 enum { BLOBS_PER_OWNER = 256, RANGES_PER_BLOB = 1024 };
+
+/* A transfer's next request comes within this time. */
+#define ACTIVE_SECONDS 2.0
 
 struct range {
     int64_t start, end;
@@ -25,14 +29,15 @@ struct blob {
     int64_t size;
     struct rope bytes;
     struct range *ranges; /* they do not overlap, and written ones do not touch */
-    int references;       /* the list has one */
+    int users;            /* the requests that hold it */
+    bool is_deleted;      /* then it cannot be found, but counts until its last user ends */
     double used;
     struct blob *next;
 };
 
 struct blob_part {
     struct blob *blob;
-    int64_t start, end;
+    int64_t start, end, expected;
     struct range *claim; /* NULL before its first byte, and for a part that is sent again */
 };
 
@@ -53,27 +58,15 @@ static void destroy(struct blob *blob)
     free(blob);
 }
 
-static void drop(void *held)
-{
-    struct blob *blob = held;
-
-    pthread_mutex_lock(&blob->blobs->lock);
-    blob->used = clock_now();
-
-    bool is_last = --blob->references == 0;
-
-    pthread_mutex_unlock(&blob->blobs->lock);
-    if (is_last)
-        destroy(blob);
-}
-
-static void delete_idle(struct blobs *blobs, double seconds)
+/* Frees the blobs that have no users, and are deleted or have been idle for this long. */
+static void free_idle(struct blobs *blobs, double seconds)
 {
     struct blob *idle = NULL;
+    double now = clock_now();
 
     pthread_mutex_lock(&blobs->lock);
     for (struct blob **link = &blobs->first, *blob; (blob = *link);) {
-        if (blob->references > 1 || clock_now() - blob->used < seconds) {
+        if (blob->users > 0 || (!blob->is_deleted && now - blob->used < seconds)) {
             link = &blob->next;
             continue;
         }
@@ -88,14 +81,46 @@ static void delete_idle(struct blobs *blobs, double seconds)
     }
 }
 
+static void drop(void *held)
+{
+    struct blob *blob = held;
+    struct blobs *blobs = blob->blobs;
+
+    pthread_mutex_lock(&blobs->lock);
+    blob->used = clock_now();
+
+    bool is_over = --blob->users == 0 && blob->is_deleted;
+
+    pthread_mutex_unlock(&blobs->lock);
+    if (is_over)
+        blobs_expire(blobs);
+}
+
+static bool is_in(const struct blob *blob, struct scope scope)
+{
+    return strcmp(blob->owner, scope.owner) == 0 && strcmp(blob->space, scope.space) == 0;
+}
+
+bool blobs_are_active(struct blobs *blobs, const struct scope *scope)
+{
+    bool found = false;
+
+    pthread_mutex_lock(&blobs->lock);
+    for (const struct blob *blob = blobs->first; blob && !found; blob = blob->next)
+        found = !blob->is_deleted && (!scope || is_in(blob, *scope)) &&
+                (blob->users > 0 || clock_now() - blob->used < ACTIVE_SECONDS);
+    pthread_mutex_unlock(&blobs->lock);
+    return found;
+}
+
 void blobs_expire(struct blobs *blobs)
 {
-    delete_idle(blobs, blobs->idle_seconds);
+    free_idle(blobs, blobs->idle_seconds);
 }
 
 void blobs_close(struct blobs *blobs)
 {
-    delete_idle(blobs, 0);
+    free_idle(blobs, -INFINITY);
     pthread_mutex_destroy(&blobs->lock);
 }
 
@@ -112,20 +137,22 @@ static enum status check_room(const struct blobs *blobs, const struct blob *want
     for (const struct blob *blob = blobs->first; blob; blob = blob->next) {
         bool is_own = strcmp(blob->owner, wanted->owner) == 0;
 
-        all += blob->size;
+        all += rope_capacity_for(blob->size);
         own += is_own ? blob->size : 0;
         count += is_own;
     }
     if (count >= BLOBS_PER_OWNER || own > blobs->owner_limit)
         return FAIL(STATUS_OUT_OF_MEMORY,
-                    "this key's name has %d blobs of %" PRId64
-                    " bytes, which leave no room for another; delete some",
-                    count, own - wanted->size);
+                    "this key's name has %" PRId64 " bytes in blobs, and one more would pass %s; "
+                    "delete some, or let them expire after %g seconds",
+                    own - wanted->size,
+                    own > blobs->owner_limit ? "--max-stored" : "the limit of 256 blobs",
+                    blobs->idle_seconds);
     if (all > share)
         return FAIL(STATUS_OVERLOADED,
-                    "other blobs hold the %" PRId64
-                    " bytes that they may (a quarter of --host-memory); try again shortly",
-                    share);
+                    "other blobs take %" PRId64 " bytes, and all together may have %" PRId64
+                    " (a quarter of --host-memory); try again shortly",
+                    all - wanted->size, share);
     return STATUS_OK;
 }
 
@@ -140,7 +167,7 @@ static enum status add(struct blobs *blobs, struct scope scope, int64_t bytes, s
     struct blob *blob = malloc(sizeof *blob);
 
     TRY(error_unless_allocated(blob));
-    *blob = (struct blob){blobs, .size = bytes, .references = 2};
+    *blob = (struct blob){blobs, .size = bytes, .users = 1};
     blob->bytes.allocator = &blobs->account.allocator;
     snprintf(blob->id.text, sizeof blob->id.text, "%016" PRIx64 "%016" PRIx64, random[0],
              random[1]);
@@ -192,27 +219,26 @@ enum status blob_adopt(struct blobs *blobs, struct scope scope, struct rope *rop
     return publish(blob, error_unless_allocated(blob->ranges), id);
 }
 
-/* Holds a blob. With `unlists`, the hold is the one that the list had. */
-static enum status hold(struct blobs *blobs, struct scope scope, const char *id, bool unlists,
+static enum status hold(struct blobs *blobs, struct scope scope, const char *id, bool deletes,
                         struct blob **held)
 {
-    struct blob **link = &blobs->first;
-
     pthread_mutex_lock(&blobs->lock);
-    while (*link && (strcmp((*link)->owner, scope.owner) != 0 ||
-                     strcmp((*link)->space, scope.space) != 0 || strcmp((*link)->id.text, id) != 0))
-        link = &(*link)->next;
-    *held = *link;
-    if (*held && unlists)
-        *link = (*held)->next;
-    else if (*held)
-        (*held)->references++;
+
+    struct blob *blob = blobs->first;
+
+    while (blob && (blob->is_deleted || !is_in(blob, scope) || strcmp(blob->id.text, id) != 0))
+        blob = blob->next;
+    if (blob) {
+        blob->users++;
+        blob->is_deleted = deletes;
+    }
     pthread_mutex_unlock(&blobs->lock);
+    *held = blob;
     if (*held)
         return STATUS_OK;
     return FAIL(STATUS_BLOB_NOT_FOUND,
-                "namespace '%s' has no blob '%.40s' on this server; one that is not used for %g "
-                "seconds expires",
+                "namespace '%s' has no blob '%.40s'; a blob is private to its key's name, does not "
+                "survive a restart, and expires when it is not used for %g seconds",
                 scope.space, id, blobs->idle_seconds);
 }
 
@@ -225,26 +251,13 @@ enum status blob_delete(struct blobs *blobs, struct scope scope, const char *id)
     return STATUS_OK;
 }
 
-/* Needs the lock. Returns the written range that has this byte, or NULL. */
-static const struct range *written_at(const struct blob *blob, int64_t offset)
+/* Needs the lock. Returns where the written bytes that begin at `offset` end. */
+static int64_t written_until(const struct blob *blob, int64_t offset)
 {
-    const struct range *range = blob->ranges;
-
-    while (range && !(range->is_written && range->start <= offset && offset < range->end))
-        range = range->next;
-    return range;
-}
-
-/* Returns where the written bytes that begin at `offset` end. */
-static int64_t written_until(struct blob *blob, int64_t offset)
-{
-    pthread_mutex_lock(&blob->blobs->lock);
-
-    const struct range *range = written_at(blob, offset);
-    int64_t end = range ? range->end : offset;
-
-    pthread_mutex_unlock(&blob->blobs->lock);
-    return end;
+    for (const struct range *range = blob->ranges; range; range = range->next)
+        if (range->is_written && range->start <= offset && offset < range->end)
+            return range->end;
+    return offset;
 }
 
 enum status blob_read(struct blobs *blobs, struct scope scope, const char *id, struct arena *arena,
@@ -254,9 +267,11 @@ enum status blob_read(struct blobs *blobs, struct scope scope, const char *id, s
 
     TRY(hold(blobs, scope, id, false, &blob));
     TRY(cleanup_add(&arena->owned, drop, blob));
+    pthread_mutex_lock(&blobs->lock);
 
     int64_t written = written_until(blob, 0);
 
+    pthread_mutex_unlock(&blobs->lock);
     if (written < blob->size)
         return FAIL(STATUS_INVALID_ARGUMENT,
                     "the blob has %" PRId64 " bytes, and the part at offset %" PRId64
@@ -308,6 +323,7 @@ enum status blob_part_begin(struct blobs *blobs, struct scope scope, const char 
     struct blob_part *part = *begun;
 
     part->start = part->end = offset;
+    part->expected = expected;
     TRY(hold(blobs, scope, id, false, &part->blob));
     TRY(cleanup_add(&arena->owned, end_part, part));
     return check_within(part->blob, offset, expected);
@@ -326,6 +342,8 @@ static enum status claim(struct blob_part *part, int64_t end)
 {
     int count = 0;
 
+    if (!part->claim && part->end > part->start) /* it began as a repeat */
+        return refuse_overlap(part->start);
     for (const struct range *other = part->blob->ranges; other; other = other->next, count++) {
         if (other == part->claim || other->end <= part->end || end <= other->start)
             continue;
@@ -354,19 +372,15 @@ enum status blob_part_write(struct blob_part *part, const char *data, int64_t si
     struct blob *blob = part->blob;
 
     TRY(check_within(blob, part->start, part->end - part->start + size));
+    pthread_mutex_lock(&blob->blobs->lock);
 
     bool is_repeat = !part->claim && written_until(blob, part->start) >= part->end + size;
+    enum status status = is_repeat
+                             ? STATUS_OK
+                             : claim(part, max_i64(part->end + size, part->start + part->expected));
 
-    if (!is_repeat && !part->claim && part->end > part->start)
-        return refuse_overlap(part->start);
-    if (!is_repeat) {
-        pthread_mutex_lock(&blob->blobs->lock);
-
-        enum status status = claim(part, part->end + size);
-
-        pthread_mutex_unlock(&blob->blobs->lock);
-        TRY(status);
-    }
+    pthread_mutex_unlock(&blob->blobs->lock);
+    TRY(status);
 
     struct rope_reader place = rope_range(&blob->bytes, part->end, size);
 

@@ -32,6 +32,9 @@ void blobs_close(struct blobs *blobs);
 /* Deletes the blobs that have expired. */
 void blobs_expire(struct blobs *blobs);
 
+/* Whether a transfer seems to be under way in a scope, or if that is NULL, in any. */
+bool blobs_are_active(struct blobs *blobs, const struct scope *scope);
+
 /* Makes a blob of which nothing is written yet. */
 enum status blob_create(struct blobs *blobs, struct scope scope, int64_t bytes, struct blob_id *id);
 

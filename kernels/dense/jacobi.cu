@@ -41,9 +41,8 @@ __device__ rotation<T> diagonalise(R &first, T off, R &last)
     if (size == 0)
         return {T(0), 0};
 
-    /* In single precision, the squares of a small block's Gram matrix could underflow. */
-    R root = sizeof(R) == 4 ? hypot(half, size) : sqrt(half * half + size * size);
-    R tangent = size / (half + copysign(root, half));
+    /* The squares of a Gram matrix's elements could underflow. */
+    R tangent = size / (half + copysign(hypot(half, size), half));
     R cosine = rsqrt(1 + tangent * tangent), sine = tangent * cosine;
 
     first -= tangent * size;
@@ -169,6 +168,16 @@ struct decomposition {
         return rotated;
     }
 
+    /* Looks at this lane's share of the diagonal. A NaN there would have no place in the order. */
+    __device__ bool has_nan() const
+    {
+        bool found = false;
+
+        for (int i = own.lane; i < n; i += own.lanes)
+            found |= isnan(size_of(a(i, i)));
+        return found;
+    }
+
     /* Returns whether all the matrices that keep in step with this one have converged. */
     __device__ bool iterate() const
     {
@@ -180,7 +189,7 @@ struct decomposition {
             for (int round = 0; round < even - 1; round++)
                 rotated |= run_round(round, width);
             if (!own.any_in_step(rotated))
-                return true;
+                return !own.any_in_step(has_nan());
         }
         return false;
     }

@@ -45,7 +45,7 @@ __global__ void write_narrow_windows(const __grid_constant__ window s)
         return;
 
     auto next_axis = [&](const conv_axis &axis) {
-        if (axis.input + axis.output + axis.before + axis.kernel == 3)
+        if (axis.input == 1 && axis.output == 1 && axis.kernel == 1 && axis.before == 0)
             return narrow_taps();
 
         auto length = static_cast<unsigned>(axis.output);

@@ -241,7 +241,7 @@ def test_blobs_count_against_the_budgets(keys):
         assert decode(lab.request("POST", "/v1/full", body, asks).success()["result"]).sum() == MIB
         delete(lab, blob)
         small = [new_blob(shop, 1) for _ in range(256)]
-        assert_problem(create(shop, 1), 507, "out_of_memory", None, "256 blobs")
+        assert_problem(create(shop, 1), 507, "out_of_memory", None, "limit of 256 blobs")
         delete(shop, *small)
         assert_nothing_left(ops)
 
@@ -264,3 +264,40 @@ def test_a_stored_tensor_comes_down_as_it_was_when_it_was_asked_for(client):
     assert read(client, reply["blob"]).body == x.tobytes()
     assert client.result("min", x=ref("x")) == -1
     delete(client, reply["blob"])
+
+
+def test_a_part_claims_its_whole_length_and_takes_no_content_range(caller):
+    blob = new_blob(caller, 9)
+    assert write(caller, blob, 8, b"i").status == 204
+    with begin_part(caller, blob, 0, 8, b"ab") as sock:
+        eventually(lambda: write(caller, blob, 7, b"hi").status == 503)
+        sock.sendall(b"cdefgh")
+        assert read_reply(sock).status == 204
+    refused = caller.request("PUT", f"/v1/blobs/{blob}", b"a", {"Content-Range": "bytes 4-4/9"})
+    assert_problem(refused, 400, "invalid_argument", None, "?offset=")
+    assert read(caller, blob).body == b"abcdefghi"
+    delete(caller, blob)
+
+
+def test_the_limit_counts_whole_buffers_and_deleted_blobs_in_use():
+    with Server("--backend", "cpu", "--host-memory", "64M") as server:
+        blobs = [new_blob(server, 2 * MIB + 1) for _ in range(4)]  # Each takes 4 MiB.
+        assert write(server, blobs[0], 4, b"e").status == 204
+        with begin_part(server, blobs[0], 0, 4, b"a"):
+            eventually(lambda: write(server, blobs[0], 3, b"de").status == 503)
+            delete(server, blobs[0])
+            assert_problem(create(server, MIB), 503, "overloaded", None, f"take {16 * MIB} bytes")
+        eventually(lambda: create(server, MIB).status == 200)
+
+
+def test_a_drain_lets_a_transfer_finish_and_begins_no_other():
+    x, asks = np.arange(4.0), {"Linalgd-Blob-Bytes": "1"}
+    with Server("--backend", "cpu") as server:
+        blob, other = new_blob(server, 32), Caller(server.port, "other")
+        server.process.terminate()
+        eventually(lambda: other.post("abs", x=1).status == 503)
+        assert_problem(create(server, 1), 503, "not_ready")
+        assert write(server, blob, 0, x.tobytes()).status == 204
+        reply = server.request("POST", "/v1/negative", to_json({"x": in_blob(blob, x)}), asks)
+        assert_same(decode(reply.success()["result"]), -x)
+        assert server.process.wait(10) == 0

@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse
 from linalgd import parts
 
-from tests.http.checks import assert_nothing_left, assert_same
+from tests.http.checks import assert_nothing_left, assert_same, eventually
 from tests.service import Caller, Server
 
 X = np.arange(5003.0)
@@ -119,6 +119,7 @@ def test_progress_only_grows_and_ends_at_the_total(cpu_server):
         done, totals = zip(*(call[1:] for call in calls if call[0] == direction), strict=True)
         assert list(done) == sorted(done)
         assert done[-1] == totals[-1] > X.nbytes
+        assert all(np.less(done, totals)[:-1])
     assert_nothing_left(cpu_server)
 
 
@@ -164,6 +165,46 @@ def test_a_change_in_parts_whose_reply_is_lost_is_not_sent_again(proxy):
                 c.put("x", X)
         assert count(proxy, "PUT /v1/tensors") == 1
     assert_nothing_left(proxy.behind)
+
+
+def test_outputs_come_down_in_turns_so_that_none_expires(proxy):
+    with linalgd.Client(proxy.url, connections=2) as c, c.program() as p:
+        long, short = p.arange(20_000), p.arange(1000)
+    assert (long.numpy()[-1], short.numpy()[-1]) == (19_999, 999)
+    fetched = [line.split("?")[0] for line in proxy.seen if line.startswith("GET")]
+    assert len(set(fetched[: len(fetched) // 2])) == 2
+    assert_nothing_left(proxy.behind)
+
+
+def test_an_interrupted_call_leaves_nothing_and_the_next_goes_in_parts(proxy):
+    def interrupt(direction, done, _):
+        if direction in at and done > 5000:
+            raise KeyboardInterrupt
+
+    with linalgd.Client(proxy.url, progress=interrupt) as c:
+        for direction in "send", "receive":
+            at = [direction]
+            with pytest.raises(KeyboardInterrupt):
+                c.negative(X)
+            assert_nothing_left(proxy.behind)
+        at, proxy.seen = [], []
+        assert_same(c.negative(X), -X)
+    assert count(proxy, "POST /v1/blobs") == 1
+
+
+@pytest.mark.parametrize(("connections", "rows"), [(1, 1), (1, 20_000), (4, 20_000)])
+def test_a_progress_callback_that_fails_repeats_no_change(proxy, connections, rows):
+    def report(_, done, total):
+        if fails and done == total:
+            raise BrokenPipeError
+
+    with linalgd.Client(proxy.url, progress=report, connections=connections) as c:
+        fails = False
+        h, fails = c.put("x", [0.0]), True
+        with pytest.raises(BrokenPipeError):
+            h.append(np.ones(rows))
+    eventually(lambda: len(proxy.behind.fetch("x")) > 1)
+    assert count(proxy, "PATCH") == 1
 
 
 def test_one_connection_means_no_parts(proxy):

@@ -92,6 +92,22 @@ def test_awkward_matrices_side_by_side(server, backend, rng, dtype):
         assert_rebuilds(hermitian, wide(v) * w[:, None, :] @ adjoint(v), 60)
 
 
+def test_elements_whose_squares_underflow_beside_ones(server, rng, dtype):
+    sizes = [0, 1, 1, *np.finfo(dtype).tiny ** np.array([0.13, 0.26, 0.51, 0.65, 1])]
+    for n in [2, 3, 5]:
+        a = (units(rng, dtype, 1500, n, n) * rng.choice(sizes, (1500, n, n))).astype(dtype)
+        a[:, 0, -1] = a[:, -1, 0] = 1
+        q, r = server.outputs("qr", a=a)
+        assert_rebuilds(a, wide(q) @ r, 30)
+        u, s, vh = server.outputs("svd", a=a)
+        assert_rebuilds(a, wide(u) * s[:, None, :] @ vh, 50)
+        hermitian = a + adjoint(a)
+        w, v = server.outputs("eigh", a=hermitian)
+        assert_rebuilds(hermitian, wide(v) * w[:, None, :] @ adjoint(v), 60)
+        for vectors, limit in (q, 30), (u, 50), (vh, 50), (v, 60):
+            assert_orthonormal(vectors, limit)
+
+
 def test_long_dot_products_keep_every_term(server, backend, rng, dtype):
     lengths = [2**16 - 1, 2**16, 2**16 + 1, *rng.integers(2**16, 2**20, 12)]
     for k in lengths if backend == "cuda" else lengths[2:3]:

@@ -232,3 +232,13 @@ def test_a_vast_window_costs_only_what_it_covers(server):
 )
 def test_errors(cpu_server, op, fields, code, pointer):
     assert_problem(cpu_server.post(op, **fields), 400, code, pointer)
+
+
+def test_pooling_of_an_empty_axis_sees_only_padding(server):
+    for kernel, padding in (2, [0, 2]), (1, [0, 2]), (1, [1, 0]):
+        for shape, rest in ((1, 1, 0), []), ((1, 2, 0, 40), [1]):
+            fields = {"kernel": [kernel, *rest], "padding": [padding, *[[0, 0]] * len(rest)]}
+            largest = server.result("max_pool", x=np.zeros(shape), **fields)
+            assert largest.size > 0
+            assert np.all(largest == -np.inf)
+            assert np.isnan(server.result("avg_pool", x=np.zeros(shape), **fields)).all()

@@ -1,6 +1,5 @@
 """One HTTP/1.1 connection. http.client opens it, and is too slow for the messages themselves."""
 
-import contextlib
 import re
 import selectors
 import ssl
@@ -52,7 +51,7 @@ def format_head(url: SplitResult, request: Request) -> bytes:
     host = url.netloc if url.netloc.isascii() else url.netloc.encode("idna").decode()
     head = f"{request.method} {target} HTTP/1.1\r\nHost: {host}\r\nAccept-Encoding: identity\r\n"
     for name, value in request.headers.items():
-        if not value.isprintable():
+        if not str(value).isprintable():
             raise ValueError(f"the {name} header would hold a control character")
         head += f"{name}: {value}\r\n"
     return f"{head}Content-Length: {sum(map(len, request.pieces))}\r\n\r\n".encode("latin-1")
@@ -85,10 +84,7 @@ class Connection:
             return bool(selector.select(0))
 
     def exchange(self, head: bytes, request: Request) -> Response:
-        # A server that has stopped reading may still have sent an error reply.
-        with contextlib.suppress(BrokenPipeError, ConnectionResetError):
-            self._send(head, request.pieces, request.progress)
-            request.sent = True
+        self._send(head, request)
         version, status, reason = self._read_status()
         headers = self._read_headers()
         while status < 200:
@@ -99,21 +95,33 @@ class Connection:
         self.used = time.monotonic()
         return Response(status, reason, headers, body)
 
-    def _send(self, head: bytes, pieces: list[memoryview], progress: Progress | None) -> None:
-        done, total = 0, sum(map(len, pieces))
+    def _write(self, data: bytes | memoryview) -> bool:
+        """Returns False if the server has stopped reading. It may still have sent an error."""
+        try:
+            self.socket.sendall(data)
+        except (BrokenPipeError, ConnectionResetError):
+            return False
+        return True
+
+    def _send(self, head: bytes, request: Request) -> None:
+        done, total, progress = 0, sum(map(len, request.pieces)), request.progress
         if progress:
             progress("send", done, total)
         if total <= JOINED:
-            self.socket.sendall(b"".join([head, *pieces]))
-            if progress and total:
+            request.sent = self._write(b"".join([head, *request.pieces]))
+            if progress and total and request.sent:
                 progress("send", total, total)
             return
-        self.socket.sendall(head)
-        for piece in pieces:
+        if not self._write(head):
+            return
+        for piece in request.pieces:
             for start in range(0, len(piece), CHUNK):
-                self.socket.sendall(chunk := piece[start : start + CHUNK])
+                if not self._write(chunk := piece[start : start + CHUNK]):
+                    return
+                done += len(chunk)
+                request.sent = done == total  # This comes first, since the callback may raise.
                 if progress:
-                    progress("send", done := done + len(chunk), total)
+                    progress("send", done, total)
 
     def _read_status(self) -> tuple[int, int, str]:
         line = self.reader.readline(LONGEST_LINE)

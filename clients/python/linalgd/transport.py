@@ -83,6 +83,7 @@ class Transport:
         if not isinstance(connections, int) or connections < 1:
             raise ValueError(f"connections is {connections!r}, and must be 1 or more")
         self.tls, self.timeout, self.retries, self.connections = tls, timeout, retries, connections
+        self.parts_resume = 0.0  # Until this time, nothing goes in parts.
         # The keys are process ids, so that a forked child does not use its parent's connections.
         self.idle: dict[int, deque[Connection]] = defaultdict(deque)
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Download = Callable[[dict[str, int]], dict[str, Array]]  # From blobs' sizes to their bytes.
 FRAME = "application/x-linalgd"
 
 
@@ -141,22 +142,40 @@ def _array_in(source: Callable[[int], Array], tensor: dict[str, Any]) -> Array:
     return array.reshape(shape, order=order)
 
 
-def from_reply(headers: dict[str, str], body: Array, download: Callable[[str, int], Array]) -> Any:
+def _is_in_blob(item: dict[str, Any]) -> bool:
+    return isinstance(item.get("blob"), str) and isinstance(item.get("shape"), list)
+
+
+def _blob_sizes(text: str) -> dict[str, int]:
+    sizes = {}
+
+    def note(item: dict[str, Any]) -> None:
+        if _is_in_blob(item):
+            width = 2 if item["dtype"] == "bfloat16" else np.dtype(item["dtype"]).itemsize
+            sizes[item["blob"]] = math.prod(item["shape"]) * width
+
+    json.loads(text, object_hook=note)
+    return sizes
+
+
+def from_reply(headers: dict[str, str], body: Array, download: Download) -> Any:
     """Parses a reply. A frame's tensors become views of `body`, or are downloaded from blobs."""
     if headers.get("content-type") != FRAME:
         return json.loads(body.tobytes() or b"null")
     start = 8 + int.from_bytes(body.data[:8], "little")
+    text = str(body.data[8:start], "utf-8")
+    blobs = download(sizes) if '"blob"' in text and (sizes := _blob_sizes(text)) else {}
 
     # A program may name an output "offset" or "format", so the value's type is checked too.
     def detach(item: dict[str, Any]) -> Any:
         if isinstance(offset := item.get("offset"), int):
             return _array_in(lambda size: body[start + offset : start + offset + size], item)
-        if isinstance(item.get("blob"), str) and isinstance(item.get("shape"), list):
-            return _array_in(lambda size: download(item["blob"], size), item)
+        if blobs and _is_in_blob(item):
+            return _array_in(lambda _: blobs[item["blob"]], item)
         if isinstance(item.get("format"), str) and "values" in item:
             from scipy.sparse import csr_array
 
             return csr_array((item["values"], item["indices"], item["indptr"]), item["shape"])
         return item
 
-    return json.JSONDecoder(object_hook=detach).decode(str(body.data[8:start], "utf-8"))
+    return json.JSONDecoder(object_hook=detach).decode(text)
