@@ -13,7 +13,8 @@ void call_init(struct call *call, const struct op *op)
                           call->own_in,
                           call->own_operand,
                           .out = call->own_out,
-                          .spare_work = INFINITY};
+                          .spare_work = INFINITY,
+                          .budget = INT64_MAX};
     op_default_params(op, call->param);
 }
 

@@ -95,6 +95,7 @@ struct call {
 
     /* Set by the run. */
     double spare_work; /* how much more than `work` the request's limit allows */
+    int64_t budget;    /* of the largest device, in bytes */
     uint64_t seed;     /* new in each run, if the operation `is_random` */
     const int64_t *passes[MAX_LOOP_DEPTH]; /* for such an operation; see struct generator */
     struct notes *notes;

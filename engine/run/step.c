@@ -59,6 +59,7 @@ enum status step_plan(struct run *run, const struct step *step, struct call *cal
         step->op->may_overwrite && run_slot(run, step->first_output)->plan.replaces_input;
     call->is_standard = step->is_standard;
     call->spare_work = run->invocation->spare_work - run->late_work;
+    call->budget = run->invocation->arena->device_bytes;
     call->notes = &run->invocation->notes;
     for (int i = 0; i < step->input_count; i++) {
         if (step->inputs[i] == NO_SLOT)

@@ -35,6 +35,7 @@ __device__ void solve_block(tile<T> block, T *x, int rows, bool unit_diagonal)
 
         own = lane == k ? known : lane > k ? own - block(row, k) * known : own;
     }
+    __syncwarp(); /* the spare lanes have read the last row */
     if (lane < rows)
         x[lane] = own;
 }

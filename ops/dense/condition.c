@@ -12,8 +12,12 @@
 
 enum { LARGEST_INVERTED = 64, MAX_ASCENTS = 4 };
 
-/* With up to this share of default_max_work, inverting is quicker than the ascent's many steps. */
-#define MOST_INVERTED_SHARE 2e-7
+/*
+ * With up to this share of default_max_work, inverting is quicker than the ascent's many steps. It
+ * needs two more copies of the stack, so the stack must also be a negligible share of the budget.
+ */
+#define MOST_INVERTED_WORK 2e-7
+#define MOST_INVERTED_BYTES 1e-3
 
 /* An ascent goes on while it makes the stack's worst condition worse by this factor. */
 #define LEAST_GAIN 1.1
@@ -112,14 +116,23 @@ static enum status measure_growth(struct ctx *ctx, struct estimator *e, struct c
     return STATUS_OK;
 }
 
-static enum status estimate(struct ctx *ctx, const struct factor *factor, const struct tensor *a,
+static bool pays_to_invert(const struct ctx *ctx, const struct call *call)
+{
+    const struct tensor *a = call->in;
+    double work = (double)tensor_count(a) * (double)tensor_rows(a);
+
+    return tensor_rows(a) <= LARGEST_INVERTED ||
+           (work <= MOST_INVERTED_WORK * ctx->backend->default_max_work &&
+            (double)tensor_bytes(a) <= MOST_INVERTED_BYTES * (double)call->budget);
+}
+
+static enum status estimate(struct ctx *ctx, const struct factor *factor, const struct call *call,
                             bool transposed, struct condition *worst)
 {
+    const struct tensor *a = call->in;
     struct estimator e = {.factor = factor, .adjoint = transposed, .batch = tensor_batch(a)};
     int64_t n = tensor_rows(a);
-    bool inverted =
-        n <= LARGEST_INVERTED ||
-        (double)tensor_count(a) * (double)n <= MOST_INVERTED_SHARE * ctx->backend->default_max_work;
+    bool inverted = pays_to_invert(ctx, call);
     void *host;
 
     TRY(factor_sides(ctx, factor, inverted ? n : 1, &e.sides));
@@ -153,7 +166,7 @@ enum status factor_condition(struct ctx *ctx, const struct factor *factor, const
     }
     if (isnan(known[0])) {
         TRY(conversion_apply(ctx, call, 0));
-        TRY(estimate(ctx, factor, call->in, transposed, worst));
+        TRY(estimate(ctx, factor, call, transposed, worst));
         known[1] = (double)worst->index;
         known[2] = worst->growth;
         known[3] = (double)worst->growth_index;

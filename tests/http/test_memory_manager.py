@@ -81,6 +81,15 @@ def test_factors_in_use_outlast_tensors_that_are_not(backend, rng):
             ]
 
 
+def test_the_condition_of_a_matrix_takes_no_copies_of_it_from_a_small_budget(backend, rng):
+    with Server("--backend", backend, "--devices", "0", "--device-memory", "16M") as server:
+        a, peaks = dominant(rng, 128), []
+        for check in False, True:
+            server.call("solve", a=a, b=np.ones(128), check=check)
+            peaks.append(device_stats(server)["peak_bytes"])
+        assert peaks[1] < peaks[0] + a.nbytes / 2
+
+
 def test_what_is_cheap_to_rebuild_goes_before_what_is_dear(backend):
     n = 2048 if backend == "cuda" else 1024
     size = 8 * n * n
