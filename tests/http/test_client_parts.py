@@ -2,6 +2,7 @@
 
 import http.server
 import threading
+import time
 
 import linalgd
 import numpy as np
@@ -203,7 +204,8 @@ def test_a_progress_callback_that_fails_repeats_no_change(proxy, connections, ro
         h, fails = c.put("x", [0.0]), True
         with pytest.raises(BrokenPipeError):
             h.append(np.ones(rows))
-    eventually(lambda: len(proxy.behind.fetch("x")) > 1)
+    eventually(lambda: count(proxy, "PATCH"))
+    time.sleep(0.1)  # for a second one to arrive
     assert count(proxy, "PATCH") == 1
 
 
