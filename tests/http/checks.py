@@ -102,11 +102,11 @@ def run_command(*flags, **env):
     )
 
 
-def send_head(server, path, length, extra=""):
-    """A socket on which the headers of a POST have been sent."""
+def send_head(server, path, length, extra="", method="POST"):
+    """A socket on which the headers of a request have been sent."""
     sock = socket.create_connection(("127.0.0.1", server.port), timeout=60)
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n{extra}\r\n"
+    head = f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n{extra}\r\n"
     sock.sendall(head.encode())
     return sock
 

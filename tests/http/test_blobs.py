@@ -1,6 +1,5 @@
 """Blobs: tensors that go up and come down in parts."""
 
-import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,6 +14,7 @@ from tests.http.checks import (
     eventually,
     read_reply,
     ref,
+    send_head,
     sparse,
     step,
 )
@@ -57,10 +57,9 @@ def in_blob(blob, x, **more):
 
 def begin_part(caller, blob, offset, length, start):
     """A socket on which only the start of a part has been sent."""
-    sock = socket.create_connection(("127.0.0.1", caller.port), timeout=60)
-    headers = caller.headers | {"Host": "localhost", "Content-Length": length}
-    lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-    sock.sendall(f"PUT /v1/blobs/{blob}?offset={offset} HTTP/1.1\r\n{lines}\r\n".encode() + start)
+    lines = "".join(f"{name}: {value}\r\n" for name, value in caller.headers.items())
+    sock = send_head(caller, f"/v1/blobs/{blob}?offset={offset}", length, lines, "PUT")
+    sock.sendall(start)
     return sock
 
 

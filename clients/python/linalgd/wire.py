@@ -131,12 +131,16 @@ def _little_endian(name: str) -> np.dtype[Any]:
     return np.dtype(name).newbyteorder("<")
 
 
-def _array_in(source: Callable[[int], Array], tensor: dict[str, Any]) -> Array:
-    """Returns a view of the bytes that `source` gives for the tensor's size."""
+def _byte_count(tensor: dict[str, Any]) -> int:
+    count: int = math.prod(tensor["shape"])
+    return count * (2 if tensor["dtype"] == "bfloat16" else np.dtype(tensor["dtype"]).itemsize)
+
+
+def _array_in(data: Array, tensor: dict[str, Any]) -> Array:
+    """Returns a view of a tensor's bytes."""
     name, shape, order = tensor["dtype"], tensor["shape"], tensor.get("order", "C")
     widens = name == "bfloat16" and name not in np.sctypeDict  # Importing ml_dtypes adds this type.
-    dtype = _little_endian("uint16" if widens else name)
-    array: Array = source(math.prod(shape) * dtype.itemsize).view(dtype)
+    array: Array = data.view(_little_endian("uint16" if widens else name))
     if widens:
         array = (array.astype(np.uint32) << 16).view(np.float32)
     return array.reshape(shape, order=order)
@@ -151,8 +155,7 @@ def _blob_sizes(text: str) -> dict[str, int]:
 
     def note(item: dict[str, Any]) -> None:
         if _is_in_blob(item):
-            width = 2 if item["dtype"] == "bfloat16" else np.dtype(item["dtype"]).itemsize
-            sizes[item["blob"]] = math.prod(item["shape"]) * width
+            sizes[item["blob"]] = _byte_count(item)
 
     json.loads(text, object_hook=note)
     return sizes
@@ -169,9 +172,9 @@ def from_reply(headers: dict[str, str], body: Array, download: Download) -> Any:
     # A program may name an output "offset" or "format", so the value's type is checked too.
     def detach(item: dict[str, Any]) -> Any:
         if isinstance(offset := item.get("offset"), int):
-            return _array_in(lambda size: body[start + offset : start + offset + size], item)
+            return _array_in(body[start + offset : start + offset + _byte_count(item)], item)
         if blobs and _is_in_blob(item):
-            return _array_in(lambda _: blobs[item["blob"]], item)
+            return _array_in(blobs[item["blob"]], item)
         if isinstance(item.get("format"), str) and "values" in item:
             from scipy.sparse import csr_array
 
