@@ -41,8 +41,8 @@ static void choose_id(struct request *request)
     if (length > 0 && length < sizeof request->id && !given[length])
         memcpy(request->id, given, length);
     else
-        snprintf(request->id, sizeof request->id, "%.8s-%" PRIu64, request->api->instance,
-                 ++request->api->request_count);
+        write_decimal(stpcpy(mempcpy(request->id, request->api->instance, 8), "-"),
+                      ++request->api->request_count);
 }
 
 static enum status check_body_size(const struct request *request, uint64_t bytes)
@@ -194,8 +194,8 @@ struct request *request_begin(struct api *api, const struct request_head *head)
     request->api = api;
     set_delays_shutdown(request, true);
     request->head = *head;
-    snprintf(request->method, sizeof request->method, "%s", head->method);
-    snprintf(request->path, sizeof request->path, "%s", head->path);
+    memccpy(request->method, head->method, '\0', sizeof request->method - 1);
+    memccpy(request->path, head->path, '\0', sizeof request->path - 1);
     choose_id(request);
     record_failure(request, admit(request));
     set_delays_shutdown(request, request->job != NULL);

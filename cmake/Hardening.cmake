@@ -4,7 +4,8 @@ include(CheckPIESupported)
 check_pie_supported(LANGUAGES C)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
-set(hardening -fstack-protector-strong -fstack-clash-protection -Wformat-security)
+# With -z now, calls into libraries need no stubs.
+set(hardening -fno-plt -fstack-protector-strong -fstack-clash-protection -Wformat-security)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   list(APPEND hardening -fcf-protection)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")

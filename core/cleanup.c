@@ -1,9 +1,10 @@
 #include "core/cleanup.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct cleanup_entry {
-    void (*release)(void *);
+    _Alignas(max_align_t) void (*release)(void *); /* NULL if the thing follows the entry */
     void *thing;
     struct cleanup_entry *older;
 };
@@ -21,6 +22,17 @@ enum status cleanup_add(struct cleanup *list, void (*release)(void *), void *thi
     return error_unless_allocated(entry);
 }
 
+void *cleanup_allocate(struct cleanup *list, size_t bytes)
+{
+    struct cleanup_entry *entry = malloc(sizeof *entry + bytes);
+
+    if (!entry)
+        return NULL;
+    *entry = (struct cleanup_entry){.older = list->newest};
+    list->newest = entry;
+    return memset(entry + 1, 0, bytes);
+}
+
 void cleanup_run(struct cleanup *list)
 {
     cleanup_rewind(list, (struct cleanup){NULL});
@@ -32,7 +44,8 @@ void cleanup_rewind(struct cleanup *list, struct cleanup earlier)
         struct cleanup_entry *entry = list->newest;
 
         list->newest = entry->older;
-        entry->release(entry->thing);
+        if (entry->release)
+            entry->release(entry->thing);
         free(entry);
     }
 }

@@ -6,12 +6,17 @@
 
 #include "core/status.h"
 
+#include <stddef.h>
+
 struct cleanup {
     struct cleanup_entry *newest;
 };
 
 /* Takes over `thing` even on failure, when it is released at once. */
 enum status cleanup_add(struct cleanup *list, void (*release)(void *), void *thing);
+
+/* Returns zeroed memory that the list will free, or NULL if there is none. */
+void *cleanup_allocate(struct cleanup *list, size_t bytes);
 
 /* Releases everything and leaves the list empty. */
 void cleanup_run(struct cleanup *list);

@@ -51,7 +51,8 @@ struct gemm {
     bool tf32;
 };
 
-enum { LARGEST_SMALL_SOLVE = 64 };
+/* The most rows that a GPU gives to a warp, and to a block, if it has the shared memory. */
+enum { LARGEST_SMALL_SOLVE = 64, LARGEST_BLOCK_SOLVE = 160 };
 
 enum small_output {
     SMALL_SOLUTION, /* the x of a·x = b, or the inverse if b has no data */
@@ -61,7 +62,7 @@ enum small_output {
 };
 
 /*
- * Factors matrices of up to LARGEST_SMALL_SOLVE rows: by LU, by Cholesky's method if `part` is
+ * Factors matrices of up to LARGEST_BLOCK_SOLVE rows: by LU, by Cholesky's method if `part` is
  * Hermitian, and not at all if it is a triangle. a and b have any strides, and are the operands of
  * the walk `batch`. `out` is packed and row-major.
  */

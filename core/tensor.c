@@ -3,7 +3,7 @@
 #include "core/util.h"
 
 #include <inttypes.h>
-#include <stdio.h>
+#include <string.h>
 
 enum status tensor_init(struct tensor *t, enum dtype dtype, int rank, const int64_t *shape)
 {
@@ -242,12 +242,11 @@ struct matrix_layout tensor_matrix_layout(const struct tensor *t)
 struct shape_text shape_text(int rank, const int64_t *shape)
 {
     struct shape_text result = {"["};
-    size_t length = 1;
+    char *end = result.text + 1;
 
     for (int i = 0; i < rank; i++)
-        length += (size_t)snprintf(result.text + length, sizeof result.text - length, "%s%" PRId64,
-                                   i ? ", " : "", shape[i]);
-    result.text[length] = ']';
+        end = write_decimal(stpcpy(end, i ? ", " : ""), shape[i]);
+    *end = ']';
     return result;
 }
 

@@ -1,4 +1,4 @@
-/* Starts threads, which the caller joins, and takes busy locks. */
+/* Starts threads, which the caller joins, takes busy locks, and spreads shared state over CPUs. */
 #pragma once
 
 #include "core/status.h"
@@ -6,6 +6,18 @@
 #include <pthread.h>
 #include <sched.h>
 #include <string.h>
+
+/*
+ * State that every request writes is kept in shards, one for each CPU, because moving a cache line
+ * between cores costs more than the write. The padding keeps neighbours out of each other's lines.
+ */
+enum { SHARDS = 16, CACHE_LINE_PADDING = 128 };
+
+/* The thread may move to another CPU at any time, so a shard still needs its own lock. */
+static inline int thread_shard(void)
+{
+    return (int)((unsigned)sched_getcpu() % SHARDS);
+}
 
 /* Sets `started` to whether there is now a thread to join. */
 static inline enum status thread_start(pthread_t *thread, bool *started, void *(*run)(void *),

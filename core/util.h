@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <stdlib.h>
 #include <time.h>
 
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
@@ -23,6 +24,18 @@ static inline int64_t max_i64(int64_t a, int64_t b)
 static inline int64_t divide_up(int64_t count, int64_t unit)
 {
     return (count + unit - 1) / unit;
+}
+
+/* Writes a number and a NUL, and returns the NUL's address. This is much quicker than printf. */
+static inline char *write_decimal(char *text, int64_t number)
+{
+    if (number < 0)
+        *text++ = '-';
+    if (number / 10 != 0)
+        text = write_decimal(text, llabs(number / 10));
+    text[0] = (char)('0' + llabs(number % 10));
+    text[1] = '\0';
+    return text + 1;
 }
 
 /* Returns seconds on the monotonic clock, which every deadline and duration uses. */

@@ -1,7 +1,5 @@
 #include "engine/counters.h"
 
-#include "core/thread.h"
-
 #include <stdlib.h>
 
 const char *const phase_names[PHASE_COUNT] = {"receive", "queue",   "to_device",
@@ -9,6 +7,24 @@ const char *const phase_names[PHASE_COUNT] = {"receive", "queue",   "to_device",
 
 const double bucket_seconds[BUCKETS] = {0.00003, 0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03,
                                         0.1,     0.3,    1,      3,     10,    30,   100};
+
+void counters_init(struct counters *counters)
+{
+    for (int i = 0; i < SHARDS; i++)
+        pthread_mutex_init(&counters->shards[i].lock, NULL);
+}
+
+void counters_destroy(struct counters *counters)
+{
+    for (int i = 0; i < SHARDS; i++)
+        pthread_mutex_destroy(&counters->shards[i].lock);
+}
+
+static struct counters_shard *lock_shard(struct counters *counters, int index)
+{
+    busy_lock(&counters->shards[index].lock);
+    return &counters->shards[index];
+}
 
 static void observe(struct histogram *histogram, double seconds)
 {
@@ -31,13 +47,24 @@ static int index_of(const struct counts *counts, const char *name)
     return index;
 }
 
-static void count_outcome(struct route_counts *route, int status)
+/* Returns a route's counts, which it adds if they are new; or NULL if there is no room for that. */
+static struct route_counts *route_named(struct counts *counts, const char *name)
 {
-    route->errors += status >= 400;
+    int index = index_of(counts, name);
+
+    if (index == MAX_ROUTES)
+        return NULL;
+    counts->route_count += index == counts->route_count;
+    counts->routes[index].name = name;
+    return &counts->routes[index];
+}
+
+static void count_outcome(struct route_counts *route, int status, int64_t count)
+{
     for (int i = 0; i < MAX_OUTCOMES; i++)
         if (route->outcomes[i].status == status || route->outcomes[i].status == 0) {
             route->outcomes[i].status = status;
-            route->outcomes[i].count++;
+            route->outcomes[i].count += count;
             return;
         }
 }
@@ -45,48 +72,75 @@ static void count_outcome(struct route_counts *route, int status)
 void counters_request(struct counters *counters, const char *name, int status, double seconds,
                       int64_t bytes_received)
 {
-    struct counts *counts = &counters->counts;
+    struct counters_shard *shard = lock_shard(counters, thread_shard());
+    struct route_counts *route = route_named(&shard->counts, name);
 
-    busy_lock(&counters->lock);
-
-    int index = index_of(counts, name);
-
-    if (index < MAX_ROUTES) {
-        counts->route_count += index == counts->route_count;
-        counts->routes[index].name = name;
-        observe(&counts->routes[index].latency, seconds);
-        count_outcome(&counts->routes[index], status);
+    if (route) {
+        observe(&route->latency, seconds);
+        route->errors += status >= 400;
+        count_outcome(route, status, 1);
     }
-    counts->bytes_received += bytes_received;
-    pthread_mutex_unlock(&counters->lock);
+    shard->counts.bytes_received += bytes_received;
+    pthread_mutex_unlock(&shard->lock);
 }
 
 void counters_run(struct counters *counters, const double seconds[PHASE_SEND])
 {
-    busy_lock(&counters->lock);
+    struct counters_shard *shard = lock_shard(counters, thread_shard());
+
     for (int phase = 0; phase < PHASE_SEND; phase++)
-        observe(&counters->counts.phases[phase], seconds[phase]);
-    pthread_mutex_unlock(&counters->lock);
+        observe(&shard->counts.phases[phase], seconds[phase]);
+    pthread_mutex_unlock(&shard->lock);
 }
 
 void counters_sent(struct counters *counters, int64_t bytes, double seconds)
 {
-    busy_lock(&counters->lock);
-    counters->counts.bytes_sent += bytes;
+    struct counters_shard *shard = lock_shard(counters, thread_shard());
+
+    shard->counts.bytes_sent += bytes;
     if (seconds >= 0)
-        observe(&counters->counts.phases[PHASE_SEND], seconds);
-    pthread_mutex_unlock(&counters->lock);
+        observe(&shard->counts.phases[PHASE_SEND], seconds);
+    pthread_mutex_unlock(&shard->lock);
+}
+
+static void add_histogram(struct histogram *total, const struct histogram *part)
+{
+    for (int bucket = 0; bucket < BUCKETS; bucket++)
+        total->buckets[bucket] += part->buckets[bucket];
+    total->count += part->count;
+    total->seconds += part->seconds;
+}
+
+static void add_counts(struct counts *total, const struct counts *part)
+{
+    for (int i = 0; i < part->route_count; i++) {
+        const struct route_counts *route = &part->routes[i];
+        struct route_counts *sum = route_named(total, route->name);
+
+        if (!sum)
+            continue;
+        add_histogram(&sum->latency, &route->latency);
+        sum->errors += route->errors;
+        for (int j = 0; j < MAX_OUTCOMES; j++)
+            count_outcome(sum, route->outcomes[j].status, route->outcomes[j].count);
+    }
+    for (int phase = 0; phase < PHASE_COUNT; phase++)
+        add_histogram(&total->phases[phase], &part->phases[phase]);
+    total->bytes_received += part->bytes_received;
+    total->bytes_sent += part->bytes_sent;
 }
 
 struct counts *counters_snapshot(struct counters *counters)
 {
-    struct counts *copy = malloc(sizeof *copy);
+    struct counts *total = calloc(1, sizeof *total);
 
-    busy_lock(&counters->lock);
-    if (copy)
-        *copy = counters->counts;
-    pthread_mutex_unlock(&counters->lock);
-    return copy;
+    for (int i = 0; total && i < SHARDS; i++) {
+        struct counters_shard *shard = lock_shard(counters, i);
+
+        add_counts(total, &shard->counts);
+        pthread_mutex_unlock(&shard->lock);
+    }
+    return total;
 }
 
 const struct route_counts *counts_find(const struct counts *counts, const char *name)

@@ -3,9 +3,9 @@
  */
 #pragma once
 
+#include "core/thread.h"
 #include "ops/registry.h"
 
-#include <pthread.h>
 #include <stdint.h>
 
 enum phase {
@@ -48,9 +48,16 @@ struct counts {
 };
 
 struct counters {
-    pthread_mutex_t lock;
-    struct counts counts;
+    struct counters_shard {
+        char padding[CACHE_LINE_PADDING];
+        pthread_mutex_t lock;
+        struct counts counts;
+    } shards[SHARDS];
 };
+
+/* `counters` must start zeroed. */
+void counters_init(struct counters *counters);
+void counters_destroy(struct counters *counters);
 
 /* `name` is a constant, and is compared by its address. `status` is the HTTP status. */
 void counters_request(struct counters *counters, const char *name, int status, double seconds,
@@ -62,7 +69,7 @@ void counters_run(struct counters *counters, const double seconds[PHASE_SEND]);
 /* `seconds` is negative for a reply to a request that did not run. */
 void counters_sent(struct counters *counters, int64_t bytes, double seconds);
 
-/* Returns a copy for the caller to free, or NULL if memory is short. */
+/* Returns the totals, for the caller to free, or NULL if memory is short. */
 struct counts *counters_snapshot(struct counters *counters);
 
 /* Returns the counts of the route with that name, which are zero if it has had no request. */

@@ -91,7 +91,7 @@ enum status engine_open(struct engine **opened, const struct backend *backend,
     engine->scheduler.max_waiting = (int)config->max_queue;
     engine->scheduler.max_work = engine->config.max_work;
     engine->scheduler.on_failure = config->on_failure;
-    pthread_mutex_init(&engine->counters.lock, NULL);
+    counters_init(&engine->counters);
     modules_init(&engine->modules);
 
     enum status status = open_devices(engine);
@@ -159,23 +159,15 @@ void engine_close(struct engine *engine)
     for (int id = 0; id < engine->device_count; id++)
         pool_destroy(&engine->devices[id].memory);
     host_destroy(&engine->host);
-    pthread_mutex_destroy(&engine->counters.lock);
+    counters_destroy(&engine->counters);
     free(engine->workers);
     free(engine->devices);
     free(engine);
 }
 
-static int64_t trim_pool(struct pool *pool)
-{
-    int64_t cached = pool_usage(pool).cached;
-
-    pool_trim(pool, 0);
-    return cached;
-}
-
 int64_t engine_trim(struct engine *engine)
 {
-    int64_t freed = trim_pool(&engine->host.pinned) + trim_pool(&engine->host.pageable);
+    int64_t freed = host_trim(&engine->host);
 
     for (int id = 0; id < engine->device_count; id++) {
         struct device *device = &engine->devices[id];
@@ -184,7 +176,8 @@ int64_t engine_trim(struct engine *engine)
         worker_trim(&engine->workers[id], true);
         freed += max_i64(0, set_aside - pool_usage(&device->memory).set_aside);
         cache_drop_derived(device);
-        freed += trim_pool(&device->memory);
+        freed += pool_usage(&device->memory).cached;
+        pool_trim(&device->memory, 0);
     }
     return freed;
 }

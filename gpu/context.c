@@ -64,7 +64,7 @@ enum status gpu_context_open(struct ctx *ctx, int ordinal)
     TRY(error_unless_allocated(gpu));
     gpu->ordinal = ordinal;
     TRY(compiled_open());
-    TRY(cuda_status(cudaSetDevice(ordinal), "selecting the device"));
+    TRY(gpu_bind_thread(ordinal));
     TRY(read_limits(&gpu->launch, ordinal));
     TRY(cuda_status(cudaMalloc((void **)&gpu->answers, ANSWER_COUNT * sizeof *gpu->answers),
                     "opening a context"));
@@ -73,7 +73,7 @@ enum status gpu_context_open(struct ctx *ctx, int ordinal)
     gpu->guards = guards_for(&platform);
     gpu->capability = platform.capability;
     TRY(open_streams(gpu));
-    return open_libraries(gpu);
+    return ctx->is_light ? STATUS_OK : open_libraries(gpu);
 }
 
 struct guards *gpu_guards(struct ctx *ctx)
@@ -88,7 +88,7 @@ void gpu_context_close(struct ctx *ctx)
     if (!gpu)
         return;
     compiled_close();
-    cudaSetDevice(gpu->ordinal);
+    (void)gpu_bind_thread(gpu->ordinal);
     dnn_close(gpu);
     gpu_fft_close(gpu);
     if (gpu->sparse)
@@ -117,6 +117,8 @@ enum status gpu_begin(struct ctx *ctx, bool high_priority)
     cudaStream_t stream = gpu->streams[high_priority];
 
     TRY(gpu_bind_thread(gpu->ordinal));
+    if (ctx->is_light)
+        gpu->launch.stream = stream;
     if (stream == gpu->launch.stream)
         return STATUS_OK;
     gpu->launch.stream = NULL; /* it stays NULL if a library fails to switch below */

@@ -55,7 +55,7 @@ enum status gpu_describe(int ordinal, struct device_info *info)
         return FAIL(STATUS_UNSUPPORTED, "%s has compute capability %d.%d, and %d.%d is the least",
                     info->name, properties.major, properties.minor, MIN_CAPABILITY_MAJOR,
                     MIN_CAPABILITY_MINOR);
-    TRY(cuda_status(cudaSetDevice(ordinal), info->name));
+    TRY(gpu_bind_thread(ordinal));
     /* Waits inside the libraries sleep rather than spin; gpu_sync does its own brief spinning. */
     TRY(cuda_status(cudaSetDeviceFlags(cudaDeviceScheduleBlockingSync), info->name));
     return cuda_status(kernels_check_device(), info->name);
@@ -125,7 +125,7 @@ int64_t gpu_free_bytes(int ordinal)
 {
     size_t available = 0, total;
 
-    if (cudaSetDevice(ordinal) == cudaSuccess)
+    if (gpu_bind_thread(ordinal) == STATUS_OK)
         cudaMemGetInfo(&available, &total);
     return (int64_t)available;
 }
@@ -138,13 +138,15 @@ bool gpu_are_peers(int ordinal, int other)
            (cudaDeviceCanAccessPeer(&can, ordinal, other) == cudaSuccess && can);
 }
 
-/* The device whose jobs this thread runs, or -1. It stays current after allocating on another. */
+/* The device that this thread last bound, or -1. It stays current after allocating on another. */
 static _Thread_local int bound_ordinal = -1;
 
 enum status gpu_bind_thread(int ordinal)
 {
+    if (ordinal != bound_ordinal)
+        TRY(cuda_status(cudaSetDevice(ordinal), "selecting the device"));
     bound_ordinal = ordinal;
-    return cuda_status(cudaSetDevice(ordinal), "selecting the device");
+    return STATUS_OK;
 }
 
 /* Clears CUDA's last error, which the caller reports itself, and reselects the thread's device. */

@@ -15,6 +15,17 @@ constexpr int BLOCK = 256;
 constexpr int WARP = 32;
 constexpr unsigned WHOLE_WARP = 0xffffffffU;
 
+/* The arguments are converted to the parameters' types, as in a call. */
+template <typename... Params>
+cudaError_t launch_kernel(const launch *where, dim3 blocks, int threads, size_t shared_bytes,
+                          void (*kernel)(Params...), std::decay_t<Params>... args)
+{
+    void *arguments[] = {&args...};
+
+    return kernel_launch(where, reinterpret_cast<const void *>(kernel), blocks, threads,
+                         shared_bytes, arguments);
+}
+
 /* Launches a kernel that loops over `items`, with up to four times the blocks that fit. */
 template <typename... Params, typename... Args>
 cudaError_t launch_over(const launch *where, int64_t items, void (*kernel)(Params...), Args... args)
@@ -22,8 +33,7 @@ cudaError_t launch_over(const launch *where, int64_t items, void (*kernel)(Param
     int64_t resident = int64_t{where->multiprocessors} * where->threads_per_multiprocessor / BLOCK;
     auto blocks = static_cast<unsigned>(min_i64(divide_up(items, BLOCK), 4 * resident));
 
-    kernel<<<blocks, BLOCK, 0, where->stream>>>(args...);
-    return cudaGetLastError();
+    return launch_kernel(where, blocks, BLOCK, 0, kernel, args...);
 }
 
 /* Launches as many blocks as `items` need, since short blocks keep the device evenly loaded. */
@@ -32,8 +42,7 @@ cudaError_t launch_each(const launch *where, int64_t items, void (*kernel)(Param
 {
     auto blocks = static_cast<unsigned>(min_i64(divide_up(items, BLOCK), where->max_blocks));
 
-    kernel<<<blocks, BLOCK, 0, where->stream>>>(args...);
-    return cudaGetLastError();
+    return launch_kernel(where, blocks, BLOCK, 0, kernel, args...);
 }
 
 /* Launches blocks of any size, whose dynamic shared memory may be all that the device allows. */
@@ -48,10 +57,9 @@ cudaError_t launch_shared(const launch *where, int64_t blocks, int threads, int 
             : cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                    where->max_shared_bytes);
 
-    if (error != cudaSuccess)
-        return error;
-    kernel<<<static_cast<unsigned>(blocks), threads, bytes, where->stream>>>(args...);
-    return cudaGetLastError();
+    return error != cudaSuccess ? error
+                                : launch_kernel(where, static_cast<unsigned>(blocks), threads,
+                                                bytes, kernel, args...);
 }
 
 template <typename T>

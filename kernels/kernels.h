@@ -23,6 +23,10 @@ struct launch {
     int max_shared_bytes; /* of one block */
 };
 
+/* The kernels' own functions launch with this. `kernel` is the address of a __global__ function. */
+cudaError_t kernel_launch(const struct launch *launch, const void *kernel, dim3 blocks, int threads,
+                          size_t shared_bytes, void **arguments);
+
 /* Fails if this build has no code that the current device can run. */
 cudaError_t kernels_check_device(void);
 
@@ -45,6 +49,8 @@ cudaError_t kernel_gemm(const struct launch *launch, const struct gemm *gemm);
 bool kernel_takes_products(const struct gemm *gemm);
 cudaError_t kernel_products(const struct launch *launch, const struct gemm *gemm);
 bool kernel_takes_trsv(const struct launch *launch, const struct tensor *x);
+/* It also takes any system of up to TRSV_BLOCK rows, with a block for each of its columns. */
+enum { TRSV_BLOCK = 256 };
 cudaError_t kernel_trsv(const struct launch *launch, const struct tensor *a,
                         struct triangle triangle, const struct tensor *x);
 bool kernel_takes_softmax(const struct launch *launch, const struct tensor *x);
@@ -52,6 +58,8 @@ cudaError_t kernel_softmax(const struct launch *launch, const struct tensor *out
                            const struct tensor *x);
 cudaError_t kernel_conv(const struct launch *launch, const struct conv *conv);
 cudaError_t kernel_generate(const struct launch *launch, const struct generator *generator);
+/* kernel_generate calls this for the two random rules. */
+cudaError_t kernel_random(const struct launch *launch, const struct generator *generator);
 cudaError_t kernel_window(const struct launch *launch, const struct window *window);
 /* These two are faster than kernel_window, and write all of y. */
 bool kernel_takes_lines(const struct window *window);

@@ -20,6 +20,12 @@
 /* A connection stays open this long past its deadline, so that a late body can get a 504. */
 #define LATE_BODY_SECONDS 0.5
 
+/*
+ * libmicrohttpd clears a connection's memory after on_completed. A client that sends its next
+ * request within this time is better served by starting on that than by polling for the request.
+ */
+#define PROMPT_SECONDS 40e-6
+
 static const char *find_header(void *connection, const char *name)
 {
     return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
@@ -62,6 +68,7 @@ static void *on_first_line(void *unused, const char *target, struct MHD_Connecti
     (void)target;
     if (peer) {
         peer->request_began = clock_now();
+        peer->is_prompt = peer->request_began - peer->reply_ended < PROMPT_SECONDS;
         restart_timeout(peer);
     }
     return NULL;
@@ -289,7 +296,8 @@ static void on_completed(void *argument, struct MHD_Connection *connection, void
                                 : STATUS_ABANDONED,
                 log_request);
     restart_timeout(peer);
-    if (sent && poll_seconds > 0)
+    peer->reply_ended = clock_now();
+    if (sent && poll_seconds > 0 && !peer->is_prompt)
         await_next_request(peer->socket, poll_seconds);
     if (lingers) {
         refusal_linger(peer, http->api->max_body);

@@ -15,7 +15,8 @@ struct peer {
     struct peers *peers;
     int socket;
     bool admitted; /* The connection counts toward the limit. */
-    double opened, request_began;
+    double opened, request_began, reply_ended;
+    bool is_prompt;    /* The current request came very soon after the last reply. */
     bool refused_body; /* The current request was answered before all of its body was read. */
     bool refusal_sent; /* refusal_send has replied while the body was still arriving. */
     _Atomic double deadline;

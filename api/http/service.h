@@ -41,11 +41,13 @@ struct api {
     int64_t max_body;
     double timeout;
     _Atomic enum api_state state; /* work is taken while ready or draining */
+    int64_t started;              /* in Unix time */
+    char instance[17];            /* a random identifier of this process */
+
+    char padding[CACHE_LINE_PADDING]; /* every request writes the rest */
     _Atomic int in_flight;
     _Atomic int delaying_shutdown; /* those in flight that do more than discard their body */
-    int64_t started;               /* in Unix time */
-    char instance[17];             /* a random identifier of this process */
-    _Atomic uint64_t request_count;
+    _Atomic int64_t request_count;
 };
 
 /* Everything that a head points to lasts until the request is answered. */

@@ -188,13 +188,14 @@ static enum status scan_escape(struct scanner *scanner, char c)
 
 static enum status end_payload(struct scanner *scanner)
 {
-    char placeholder[32];
+    char placeholder[32] = PLACEHOLDER;
+    char *end = placeholder + strlen(PLACEHOLDER);
 
     scanner->state = SCAN_BETWEEN;
     scanner->at_data = false;
-    TRY(append_text(scanner, placeholder,
-                    snprintf(placeholder, sizeof placeholder, PLACEHOLDER "%c%" PRId64 "\"",
-                             PLACEHOLDER_PAYLOAD, scanner->rewrite_count)));
+    *end++ = PLACEHOLDER_PAYLOAD;
+    end = stpcpy(write_decimal(end, scanner->rewrite_count), "\"");
+    TRY(append_text(scanner, placeholder, end - placeholder));
     return record_rewrite(scanner, scanner->position + 1, scanner->payload);
 }
 

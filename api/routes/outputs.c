@@ -50,8 +50,10 @@ enum status outputs_reserve(const struct request *request)
 
 static void write_description(FILE *out, const struct tensor *tensor)
 {
-    fprintf(out, "\"dtype\": \"%s\", \"shape\": %s", dtype_names[tensor->dtype],
-            tensor_shape_text(tensor).text);
+    fputs("\"dtype\": \"", out);
+    fputs(dtype_names[tensor->dtype], out);
+    fputs("\", \"shape\": ", out);
+    fputs(tensor_shape_text(tensor).text, out);
     if (tensor->sparse)
         fputs(", \"format\": \"csr\"", out);
 }
@@ -161,13 +163,30 @@ static void write_warning(const struct request *request, const struct warning *w
     fputc('}', out);
 }
 
+/* Every reply has these, so they avoid printf, which would be a tenth of a small request's work. */
+static void write_timing(FILE *out, enum phase phase, double seconds)
+{
+    int64_t microseconds = llround(fmax(seconds, 0) * 1e6);
+    char text[64], *end = stpcpy(stpcpy(text, phase ? ", \"" : "\""), phase_names[phase]);
+
+    end = write_decimal(stpcpy(end, "\": "), microseconds / 1000);
+    write_decimal(end, 1000 + microseconds % 1000); /* the point replaces the leading 1 */
+    *end = '.';
+    fputs(text, out);
+}
+
 static void write_meta(const struct request *request)
 {
     const struct notes *notes = &request->job->invocation.notes;
     FILE *out = request->reply.out;
+    char device[24];
 
-    fprintf(out, "{\"backend\": \"%s\", \"device\": %d, ", request->api->engine->backend->name,
-            request->job->device);
+    write_decimal(device, request->job->device);
+    fputs("{\"backend\": \"", out);
+    fputs(request->api->engine->backend->name, out);
+    fputs("\", \"device\": ", out);
+    fputs(device, out);
+    fputs(", ", out);
     if (notes->has_rcond && isfinite(notes->rcond))
         fprintf(out, "\"rcond\": %.6g, ", notes->rcond);
     if (notes->factored || notes->reused_factors)
@@ -194,8 +213,7 @@ static void write_meta(const struct request *request)
     }
     fputs("], \"timing_ms\": {", out);
     for (int phase = 0; phase < PHASE_SEND; phase++)
-        fprintf(out, "%s\"%s\": %.3f", phase ? ", " : "", phase_names[phase],
-                request->phase_seconds[phase] * 1e3);
+        write_timing(out, phase, request->phase_seconds[phase]);
     fputs("}}", out);
 }
 

@@ -132,7 +132,7 @@ static const struct route operation_route = {"POST",
 /* Returns whether the path matches the route's, and if so records the names in it. */
 static bool match_path(const struct route *route, const char *path, struct match *match)
 {
-    const char *name = strstr(route->path, PATH_NAME);
+    const char *name = strchr(route->path, *PATH_NAME);
 
     if (!name)
         return strcmp(path, route->path) == 0;
@@ -162,10 +162,9 @@ static void match_method(struct match *match, const char *method, const struct r
                          const char *name)
 {
     bool is_get = strcmp(route->method, "GET") == 0;
-    size_t length = strlen(match->allowed);
+    char *end = stpcpy(strchr(match->allowed, '\0'), *match->allowed ? ", " : "");
 
-    snprintf(match->allowed + length, sizeof match->allowed - length, "%s%s%s", length ? ", " : "",
-             route->method, is_get ? ", HEAD" : "");
+    stpcpy(stpcpy(end, route->method), is_get ? ", HEAD" : "");
     if (!match->route)
         match->name = name;
     if (strcmp(method, route->method) == 0 || (is_get && strcmp(method, "HEAD") == 0))

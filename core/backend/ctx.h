@@ -40,6 +40,11 @@ struct ctx {
     void *owner; /* the lender's */
     struct cleanup scratch;
     bool high_priority;
+    /*
+     * A light context is cheap to have many of. It has no libraries and no workspace, and is lent
+     * no device memory. Work that needs any of those fails with STATUS_DEVICE_FULL.
+     */
+    bool is_light;
 };
 
 /* Call between iterations and batch chunks. */

@@ -11,11 +11,18 @@ FORMULA uint64_t scramble(uint64_t bits)
     return bits ^ bits >> 31;
 }
 
-/* Returns the `number`th random value of a seed's sequence: a multiple of 2^-digits in [0, 1). */
+#define SEQUENCE_STEP UINT64_C(0x9e3779b97f4a7c15)
+
+/* Returns the state that scrambles to the `number`th random value of a seed's sequence. */
+FORMULA uint64_t sequence_at(uint64_t seed, int64_t number)
+{
+    return scramble(seed) + (uint64_t)(number + 1) * SEQUENCE_STEP;
+}
+
+/* Returns that value as a multiple of 2^-digits in [0, 1). */
 FORMULA double draw(uint64_t seed, int64_t number, int digits)
 {
-    uint64_t bits =
-        scramble(scramble(seed) + (uint64_t)(number + 1) * UINT64_C(0x9e3779b97f4a7c15));
+    uint64_t bits = scramble(sequence_at(seed, number));
 
     return (double)(int64_t)(bits >> (64 - digits) << (53 - digits)) * 0x1p-53;
 }

@@ -26,9 +26,10 @@ FORMULA struct scalar complex_exp(struct scalar x)
         return x.re > 0 ? scalar_of(INFINITY, NAN) : scalar_of(0, 0);
 
     /* exp(re) is applied in two halves, since the modulus may overflow where the parts do not. */
-    double half = exp(x.re / 2);
+    double half = exp(x.re / 2), sine, cosine;
 
-    return scalar_of(half * cos(x.im) * half, half * sin(x.im) * half);
+    sincos(x.im, &sine, &cosine);
+    return scalar_of(half * cosine * half, half * sine * half);
 }
 
 FORMULA struct scalar complex_log(struct scalar x)

@@ -1,16 +1,16 @@
 #include "core/memory/arena.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum status arena_allocate(struct arena *arena, int64_t bytes, void *pointer)
 {
-    void *memory;
-
-    TRY(allocator_new(arena->allocator, bytes, &memory));
+    TRY(allocator_charge(arena->allocator, bytes));
     arena->allocated += bytes;
+
+    void *memory = cleanup_allocate(&arena->owned, (size_t)bytes);
+
     memcpy(pointer, &memory, sizeof memory);
-    return cleanup_add(&arena->owned, free, memory);
+    return error_unless_allocated(memory);
 }
 
 static void release_rope(void *rope)

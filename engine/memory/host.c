@@ -4,6 +4,10 @@
 
 #include <inttypes.h>
 
+/* An account's `least` covers a small request, but is a negligible share of any budget. */
+#define SMALL_REQUEST_BYTES (128 * KIB)
+enum { LEAST_SHARES = 4096 };
+
 void host_init(struct host *host, int64_t limit, const struct memory_source *pinned, int ordinal,
                int64_t pinned_limit)
 {
@@ -11,14 +15,17 @@ void host_init(struct host *host, int64_t limit, const struct memory_source *pin
     atomic_init(&host->used, 0);
     account_init(&host->stored, host);
     host->stored.limit = limit / 2;
+    host->stored.least = 0;
     host->stored.allocator.long_lived = true;
     pool_init(&host->pinned, pinned, ordinal, pinned ? min_i64(pinned_limit, limit) : 0);
     host->pinned.frees_in_background = true;
     pool_init(&host->pageable, &heap_memory, 0, limit);
+    cpu_cache_init(&host->small_blocks, pinned ? &host->pinned : &host->pageable);
 }
 
 void host_destroy(struct host *host)
 {
+    cpu_cache_destroy(&host->small_blocks);
     pool_destroy(&host->pinned);
     pool_destroy(&host->pageable);
 }
@@ -30,9 +37,20 @@ struct host_usage host_usage(struct host *host)
     return (struct host_usage){.limit = host->limit,
                                .used = host->used,
                                .stored = host->stored.allocator.bytes,
-                               .cached = pinned.cached + pool_usage(&host->pageable).cached,
+                               .cached = pinned.cached + pool_usage(&host->pageable).cached +
+                                         cpu_cache_bytes(&host->small_blocks),
                                .pinned_limit = pinned.limit,
                                .pinned = pinned.used + pinned.cached};
+}
+
+int64_t host_trim(struct host *host)
+{
+    int64_t cached = host_usage(host).cached;
+
+    cpu_cache_flush(&host->small_blocks);
+    pool_trim(&host->pinned, 0);
+    pool_trim(&host->pageable, 0);
+    return cached;
 }
 
 enum status host_refuse_stored(const struct host *host)
@@ -69,28 +87,51 @@ static enum status check_total(const struct allocator *allocator, int64_t total)
     return STATUS_OK;
 }
 
+/* Returns by how much the host's total changes when an account that has `held` gains `bytes`. */
+static int64_t growth(const struct account *account, int64_t held, int64_t bytes)
+{
+    return (held + bytes > 0 ? max_i64(held + bytes, account->least) : 0) -
+           (held > 0 ? max_i64(held, account->least) : 0);
+}
+
+/* Changes an account without any check, and returns its growth for the caller to add. */
+static int64_t record(struct account *account, int64_t bytes)
+{
+    return growth(account, atomic_fetch_add(&account->allocator.bytes, bytes), bytes);
+}
+
 static enum status reserve(struct account *account, int64_t bytes)
 {
     struct host *host = account->host;
 
-    if (!add_within(&account->allocator.bytes, bytes, account->limit))
-        return too_large(account);
-    if (add_within(&host->used, bytes, host->limit))
-        return STATUS_OK;
-    TRY(check_total(&account->allocator, atomic_fetch_sub(&account->allocator.bytes, bytes)));
-    return FAIL(STATUS_OVERLOADED,
-                "other requests hold the server's %" PRId64
-                " bytes of host memory (--host-memory); try again shortly",
-                host->limit);
+    for (int64_t held = account->allocator.bytes; bytes <= account->limit - held;) {
+        int64_t more = growth(account, held, bytes);
+
+        if (more > 0 && !add_within(&host->used, more, host->limit)) {
+            TRY(check_total(&account->allocator, held + bytes));
+            return FAIL(STATUS_OVERLOADED,
+                        "other requests hold the server's %" PRId64
+                        " bytes of host memory (--host-memory); try again shortly",
+                        host->limit);
+        }
+        if (atomic_compare_exchange_strong(&account->allocator.bytes, &held, held + bytes))
+            return STATUS_OK;
+        host->used -= more;
+    }
+    return too_large(account);
 }
 
 /* Cached buffers count against the budget too, so they are freed as it fills. */
 static void trim_caches(struct host *host, int64_t charged)
 {
-    int64_t spare = host->limit - host->used;
-
     if (charged < 64 * KIB) /* a small charge is not worth taking the pools' locks */
         return;
+
+    int64_t spare = host->limit - host->used;
+
+    if (cpu_cache_bytes(&host->small_blocks) > spare)
+        cpu_cache_flush(&host->small_blocks);
+    spare = max_i64(0, spare - cpu_cache_bytes(&host->small_blocks));
     pool_trim(&host->pinned, spare);
     pool_trim(&host->pageable, max_i64(0, spare - pool_usage(&host->pinned).cached));
 }
@@ -107,9 +148,10 @@ static enum status charge(struct allocator *allocator, int64_t bytes)
 static void refund(struct allocator *allocator, int64_t bytes)
 {
     struct account *account = (struct account *)allocator;
+    int64_t change = record(account, -bytes);
 
-    account->allocator.bytes -= bytes;
-    account->host->used -= bytes;
+    if (change != 0)
+        account->host->used += change;
 }
 
 static enum status take(struct allocator *allocator, int64_t bytes, struct block **block)
@@ -117,10 +159,11 @@ static enum status take(struct allocator *allocator, int64_t bytes, struct block
     struct account *account = (struct account *)allocator;
     struct host *host = account->host;
     int64_t size = pool_round(bytes);
+    bool has_pinned = host->small_blocks.pool == &host->pinned;
 
     TRY(reserve(account, size));
-    *block = allocator->long_lived ? NULL : pool_take(&host->pinned, size);
-    if (!*block)
+    *block = allocator->long_lived && has_pinned ? NULL : cpu_cache_take(&host->small_blocks, size);
+    if (!*block && has_pinned)
         *block = pool_take(&host->pageable, size);
     if (*block)
         trim_caches(host, size);
@@ -133,22 +176,24 @@ static void give(struct allocator *allocator, struct block *block)
 {
     int64_t size = block->size;
 
-    pool_give(block);
+    cpu_cache_give(&((struct account *)allocator)->host->small_blocks, block);
     refund(allocator, size);
 }
 
 void account_init(struct account *account, struct host *host)
 {
-    *account = (struct account){
-        {charge, refund, check_total, .take = take, .give = give}, host, host->limit};
+    *account = (struct account){{charge, refund, check_total, .take = take, .give = give},
+                                host,
+                                host->limit,
+                                min_i64(SMALL_REQUEST_BYTES, host->limit / LEAST_SHARES)};
 }
 
 void account_take_over(struct account *account, struct rope *from, struct rope *to)
 {
     int64_t bytes = rope_capacity(from);
 
-    from->allocator->bytes -= bytes;
-    account->allocator.bytes += bytes;
+    account->host->used +=
+        record((struct account *)from->allocator, -bytes) + record(account, bytes);
     *to = (struct rope){&account->allocator, from->first, from->last, from->size};
     *from = (struct rope){.allocator = from->allocator};
 }

@@ -5,13 +5,15 @@
 #pragma once
 
 #include "core/memory/rope.h"
-#include "engine/memory/pool.h"
+#include "engine/memory/cpu_cache.h"
 
 /* One holder's share of the budget. */
 struct account {
     struct allocator allocator;
     struct host *host;
     int64_t limit;
+    /* Unless it is empty it counts as this much, so small charges leave the shared total alone. */
+    int64_t least;
 };
 
 struct host {
@@ -21,6 +23,7 @@ struct host {
     struct account stored;
     _Atomic int tensors_in_transit; /* to or from a device; each is counted in both places */
     struct pool pinned, pageable;
+    struct cpu_cache small_blocks; /* of the pinned pool, or if there is none of the other */
 };
 
 /* `pinned` may be NULL. */
@@ -34,6 +37,9 @@ struct host_usage {
 };
 
 struct host_usage host_usage(struct host *host);
+
+/* Frees all cached buffers, and returns their bytes. */
+int64_t host_trim(struct host *host);
 
 /* Fails with STATUS_OUT_OF_MEMORY, saying that the host can take no more stored tensors. */
 enum status host_refuse_stored(const struct host *host);

@@ -58,7 +58,7 @@ static enum status release_if_short(struct run_memory *memory, int64_t bytes, bo
 {
     struct reservation *reservation = memory->reservation;
 
-    if (!memory->may_allocate)
+    if (memory->ctx->is_light)
         return STATUS_DEVICE_FULL;
     if (memory->retained_bytes == 0 && !memory->scratch.newest)
         return STATUS_OK;

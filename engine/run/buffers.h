@@ -38,7 +38,6 @@ struct run_memory {
     struct ctx *ctx; /* NULL in a dry run */
     struct reservation *reservation;
     struct arena *arena;
-    bool may_allocate; /* if false, any need for a block is STATUS_DEVICE_FULL */
     bool is_capturing; /* the work goes into a graph, so there can be no wait */
     int64_t live_bytes;
 

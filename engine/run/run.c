@@ -228,7 +228,7 @@ static void free_run(struct run *run)
 }
 
 enum status run_execute(struct invocation *invocation, struct ctx *ctx,
-                        struct reservation *reservation, bool may_allocate, bool *lost)
+                        struct reservation *reservation, bool *lost)
 {
     struct run *run = invocation->suspended;
     bool resumes = run;
@@ -238,8 +238,7 @@ enum status run_execute(struct invocation *invocation, struct ctx *ctx,
     invocation->suspended = NULL;
     if (!resumes) {
         TRY(allocator_new(invocation->arena->allocator, sizeof *run, &run));
-        *run = (struct run){
-            .slots.memory = {.reservation = reservation, .may_allocate = may_allocate}};
+        *run = (struct run){.slots.memory.reservation = reservation};
         invocation->notes = (struct notes){0};
         invocation->overwrite = OVERWRITE_REFUSED;
         memset(invocation->seconds_to, 0, sizeof invocation->seconds_to);

@@ -18,12 +18,11 @@ bool run_is_zero_copy(const struct invocation *invocation);
 
 /*
  * Runs a planned invocation. It returns with the context idle, and with all the device memory given
- * back or given to the values that are to be stored. If the run may not allocate, which can take
- * long, any need for device memory is STATUS_DEVICE_FULL. `lost` is set if the device can do no
- * more work in this process.
+ * back or given to the values that are to be stored. `lost` is set if the device can do no more
+ * work in this process.
  *
  * After STATUS_SUSPENDED the run still has its memory. Call this again, with any context of the
  * same device and the same reservation.
  */
 enum status run_execute(struct invocation *invocation, struct ctx *ctx,
-                        struct reservation *reservation, bool may_allocate, bool *lost);
+                        struct reservation *reservation, bool *lost);

@@ -83,7 +83,7 @@ static enum status run_exercise(struct ctx *ctx, struct device *device,
     enum status status = prepare(&invocation, exercise, dtype);
 
     if (status == STATUS_OK)
-        status = run_execute(&invocation, ctx, &reservation, true, &lost);
+        status = run_execute(&invocation, ctx, &reservation, &lost);
     reservation_end(&reservation);
     if (invocation.program)
         program_drop(invocation.program);

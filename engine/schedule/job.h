@@ -44,6 +44,7 @@ struct job {
     _Atomic enum job_state { JOB_NEW, JOB_WAITING, JOB_RUNNING, JOB_SUSPENDED, JOB_DONE } state;
     double submitted, started; /* by clock_now */
     double queued;             /* the same, for its place in the queue */
+    bool is_tiny;              /* it is queued only because it could not run directly just then */
     bool passed_as_short;      /* see may_pass in queue.c */
     struct reservation reservation;
     struct error error;

@@ -49,6 +49,8 @@ void queue_make_idle(struct queue *queue, struct executor *executor)
 
     if (executor->job && !executor->job->invocation.suspended)
         reservation_end(&executor->job->reservation);
+    if (executor->job && !executor->job->is_tiny)
+        queue->large[id]--;
     queue->busy[id] -= executor->job != NULL;
     executor->job = NULL;
     executor->next = queue->idle[id];
@@ -255,6 +257,8 @@ struct executor *queue_dispatch(struct queue *queue)
         start(queue, job, device);
         queue->idle[device->id] = executor->next;
         queue->busy[device->id]++;
+        if (!job->is_tiny)
+            queue->large[device->id]++;
         job->reservation.host_memory = job->arena.allocator;
         executor->job = job;
         executor->next = started;

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "core/thread.h"
 #include "engine/schedule/job.h"
 
 /* A context, and the thread that runs jobs on it. */
@@ -29,6 +30,9 @@ struct queue {
     int waiting_count;
     struct executor *idle[MAX_DEVICES]; /* the last used, whose caches are warm, is first */
     int busy[MAX_DEVICES];
+    char padding[CACHE_LINE_PADDING];
+    /* The running jobs that are not tiny. This alone may be read without the lock. */
+    _Atomic int large[MAX_DEVICES];
 };
 
 void queue_insert(struct queue *queue, struct job *job);

@@ -22,9 +22,6 @@
 #define REQUEST_POLL_SECONDS 30e-3
 #define EXECUTOR_POLL_SECONDS 2e-3
 
-/* A request that runs its own job cannot leave it, so its deadline must be this far off. */
-#define AMPLE_SECONDS 1.0
-
 /*
  * Lets go of the lock, and then wakes the executors that have been given jobs, except for `own`.
  * Returns whether that is among them.
@@ -48,7 +45,7 @@ static bool unlock_and_wake(struct scheduler *scheduler, struct executor *starte
 /* Needs the lock. */
 static enum status refuse_after_failure(const struct scheduler *scheduler)
 {
-    if (scheduler->failure.status == STATUS_OK)
+    if (!scheduler->has_failed)
         return STATUS_OK;
     return FAIL(STATUS_NOT_READY, "a device failed and the server is stopping: %s",
                 scheduler->failure.detail);
@@ -66,8 +63,9 @@ static void reject(struct scheduler *scheduler, struct job *job)
 /* Needs the lock. Records the thread's error as fatal, and fails every waiting job. */
 static void fail_all(struct scheduler *scheduler)
 {
-    if (scheduler->failure.status == STATUS_OK)
+    if (!scheduler->has_failed)
         scheduler->failure = *error_last();
+    scheduler->has_failed = true;
     refuse_after_failure(scheduler);
     /* A suspended job has memory to give back, so it fails when it goes on. */
     for (struct job *job = scheduler->queue.waiting, *next; job; job = next) {
@@ -139,6 +137,7 @@ static void join(struct executor *executor)
         /* A run that has to overdraw waits for the device before it does. */
         reservation_grow(&joined->reservation, joined->invocation.estimate.peak_bytes -
                                                    first->invocation.estimate.peak_bytes);
+        joined->is_tiny = first->is_tiny;
         joined->device = first->device;
         joined->device_bytes = first->device_bytes;
         joined->submitted = joined->started = first->started;
@@ -180,11 +179,8 @@ static sem_t *finish(struct job *first, struct job **ended, int *count)
     return root;
 }
 
-/*
- * Runs an executor's job, and returns whether the executor has a job to run next. On a request's
- * thread the run may not allocate, and if it needs to, the same job is left to be run again.
- */
-static bool run_job(struct executor *executor, bool on_executor_thread)
+/* Runs an executor's job, and returns whether the executor has a job to run next. */
+static bool run_job(struct executor *executor)
 {
     struct scheduler *scheduler = executor->scheduler;
     bool lost;
@@ -196,11 +192,8 @@ static bool run_job(struct executor *executor, bool on_executor_thread)
     job->invocation.others_wait = others_wait;
     job->invocation.executor = executor;
 
-    enum status status =
-        run_execute(&job->invocation, &executor->ctx, &job->reservation, on_executor_thread, &lost);
+    enum status status = run_execute(&job->invocation, &executor->ctx, &job->reservation, &lost);
 
-    if (status == STATUS_DEVICE_FULL && !on_executor_thread)
-        return true;
     if (status != STATUS_OK && status != STATUS_SUSPENDED)
         job->error = *error_last();
 
@@ -279,7 +272,7 @@ static void *executor_thread(void *argument)
     pthread_cond_broadcast(&scheduler->warmed);
     pthread_mutex_unlock(&scheduler->lock);
     for (bool has_job = false; has_job || await_job(executor);)
-        has_job = run_job(executor, true);
+        has_job = run_job(executor);
     return NULL;
 }
 
@@ -304,6 +297,12 @@ enum status scheduler_open(struct scheduler *scheduler, struct device *devices, 
         sem_init(&executor->wake, 0, 0);
         TRY(devices->backend->context_open(&executor->ctx, executor->device->ordinal));
     }
+    if (!scheduler->polls)
+        return STATUS_OK;
+    scheduler->direct = calloc((size_t)device_count, sizeof *scheduler->direct);
+    TRY(error_unless_allocated(scheduler->direct));
+    for (int id = 0; id < device_count; id++)
+        TRY(direct_open(&scheduler->direct[id], &devices[id]));
     return STATUS_OK;
 }
 
@@ -338,6 +337,9 @@ void scheduler_stop(struct scheduler *scheduler)
         executors[i].ctx.backend->context_close(&executors[i].ctx);
         sem_destroy(&executors[i].wake);
     }
+    for (int id = 0; scheduler->direct && id < scheduler->queue.device_count; id++)
+        direct_close(&scheduler->direct[id]);
+    free(scheduler->direct);
     free(executors);
     pthread_cond_destroy(&scheduler->warmed);
     pthread_mutex_destroy(&scheduler->lock);
@@ -348,9 +350,6 @@ static enum status submit(struct scheduler *scheduler, struct job *job, bool *al
 {
     struct queue *queue = &scheduler->queue;
     bool is_new = job->state == JOB_NEW;
-    /* On an idle device, handing a tiny job to another thread would take as long as running it. */
-    bool may_run_here = scheduler->polls && run_is_zero_copy(&job->invocation) &&
-                        job->deadline.time - clock_now() > AMPLE_SECONDS;
 
     busy_lock(&scheduler->lock);
     if (refuse_after_failure(scheduler) != STATUS_OK) {
@@ -362,7 +361,6 @@ static enum status submit(struct scheduler *scheduler, struct job *job, bool *al
     queue_insert(queue, job);
 
     struct executor *started = queue_holds_back(queue, job) ? NULL : queue_dispatch(queue);
-    struct executor *own = started;
     bool uses_worker = job->invocation.estimate.uses_worker;
     int limit = scheduler->max_waiting + (uses_worker ? 0 : queue_idle_count(queue, job));
 
@@ -377,13 +375,8 @@ static enum status submit(struct scheduler *scheduler, struct job *job, bool *al
                      queue->waiting_count - 1);
         reject(scheduler, job);
     }
-    while (own && own->job != job)
-        own = own->next;
-    *alone = own && queue->busy[job->device] == 1;
-    own = *alone && may_run_here ? own : NULL;
-    unlock_and_wake(scheduler, started, own);
-    if (own && run_job(own, false))
-        sem_post(&own->wake);
+    *alone = job->state == JOB_RUNNING && queue->busy[job->device] == 1;
+    unlock_and_wake(scheduler, started, NULL);
     return STATUS_OK;
 }
 
@@ -436,7 +429,34 @@ static enum status await(struct scheduler *scheduler, struct job *job, sem_t *do
     return STATUS_OK;
 }
 
-enum status scheduler_run(struct scheduler *scheduler, struct job *job, struct watch watch)
+/*
+ * Runs a tiny job on this thread, if a device has no other kind of work, which the job might have
+ * to wait behind. A status that lacks room means that it has not run.
+ */
+static enum status run_directly(struct scheduler *scheduler, struct job *job)
+{
+    job->is_tiny = scheduler->direct && job->state == JOB_NEW && direct_suits(job);
+    for (int id = 0; job->is_tiny && !scheduler->has_failed && id < scheduler->queue.device_count;
+         id++) {
+        bool lost;
+
+        if (scheduler->queue.large[id] > 0 || (job->device != ANY_DEVICE && job->device != id))
+            continue;
+
+        enum status status = direct_run(&scheduler->direct[id], job, &lost);
+
+        if (lost) {
+            struct error error = *error_last();
+
+            scheduler_fail(scheduler);
+            *error_last() = error;
+        }
+        return status;
+    }
+    return STATUS_DEVICE_FULL;
+}
+
+static enum status run_in_turn(struct scheduler *scheduler, struct job *job, struct watch watch)
 {
     bool alone;
     sem_t done;
@@ -462,6 +482,13 @@ enum status scheduler_run(struct scheduler *scheduler, struct job *job, struct w
     return job->error.status;
 }
 
+enum status scheduler_run(struct scheduler *scheduler, struct job *job, struct watch watch)
+{
+    enum status status = run_directly(scheduler, job);
+
+    return status_lacks_room(status) ? run_in_turn(scheduler, job, watch) : status;
+}
+
 enum status scheduler_health(struct scheduler *scheduler)
 {
     busy_lock(&scheduler->lock);
@@ -479,20 +506,32 @@ void scheduler_fail(struct scheduler *scheduler)
     pthread_mutex_unlock(&scheduler->lock);
 }
 
+static enum status check_running_job(int device, double deadline, double grace)
+{
+    double late = clock_now() - deadline;
+
+    if (late <= grace)
+        return STATUS_OK;
+    return FAIL(STATUS_NOT_READY,
+                "a job on device %d is still running %.1f seconds after its deadline, so "
+                "the device may hang",
+                device, late);
+}
+
 enum status scheduler_check_overdue(struct scheduler *scheduler, double grace)
 {
     enum status status = STATUS_OK;
 
+    for (int id = 0; scheduler->direct && id < scheduler->queue.device_count; id++)
+        TRY(check_running_job(id, direct_deadline(&scheduler->direct[id]), grace));
     busy_lock(&scheduler->lock);
-    for (int i = 0; i < scheduler->open_contexts; i++) {
+    for (int i = 0; i < scheduler->open_contexts && status == STATUS_OK; i++) {
         const struct job *job = scheduler->queue.executors[i].job;
-        double late = job ? clock_now() - job->deadline.time : 0;
 
-        if (job && late > grace + (job->invocation.estimate.uses_worker ? WORKER_TASK_SECONDS : 0))
-            status = FAIL(STATUS_NOT_READY,
-                          "a job on device %d is still running %.1f seconds after its deadline, so "
-                          "the device may hang",
-                          job->device, late);
+        if (job)
+            status = check_running_job(
+                job->device, job->deadline.time,
+                grace + (job->invocation.estimate.uses_worker ? WORKER_TASK_SECONDS : 0));
     }
     pthread_mutex_unlock(&scheduler->lock);
     return status;

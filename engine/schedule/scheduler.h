@@ -1,10 +1,11 @@
 /*
  * The executors' threads, and how a job passes between them and its request's thread. Each executor
- * warms its context up, and then runs one job at a time. A request may borrow an idle executor's
- * context for a tiny job. Safe on any thread between scheduler_start and scheduler_stop.
+ * warms its context up, and then runs one job at a time. A tiny job may run on its request's thread
+ * instead. Safe on any thread between scheduler_start and scheduler_stop.
  */
 #pragma once
 
+#include "engine/schedule/direct.h"
 #include "engine/schedule/queue.h"
 
 /*
@@ -19,6 +20,8 @@ struct scheduler {
     void (*on_failure)(void); /* called, if set, when a device is lost */
     int open_contexts;
     bool polls;
+    struct direct *direct; /* for each device; NULL unless it polls */
+    _Atomic bool has_failed;
     _Atomic bool request_is_polling, executor_is_polling;
 
     pthread_mutex_t lock; /* guards the rest */

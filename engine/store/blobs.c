@@ -141,13 +141,16 @@ static enum status check_room(const struct blobs *blobs, const struct blob *want
         own += is_own ? blob->size : 0;
         count += is_own;
     }
-    if (count >= BLOBS_PER_OWNER || own > blobs->owner_limit)
+    if (count >= BLOBS_PER_OWNER)
         return FAIL(STATUS_OUT_OF_MEMORY,
-                    "this key's name has %" PRId64 " bytes in blobs, and one more would pass %s; "
-                    "delete some, or let them expire after %g seconds",
-                    own - wanted->size,
-                    own > blobs->owner_limit ? "--max-stored" : "the limit of 256 blobs",
-                    blobs->idle_seconds);
+                    "this key's name has reached the limit of %d blobs; delete some, or let them "
+                    "expire after %g seconds",
+                    BLOBS_PER_OWNER, blobs->idle_seconds);
+    if (own > blobs->owner_limit)
+        return FAIL(STATUS_OUT_OF_MEMORY,
+                    "this key's name has %" PRId64 " bytes in blobs, and one more would pass "
+                    "--max-stored; delete some, or let them expire after %g seconds",
+                    own - wanted->size, blobs->idle_seconds);
     if (all > share)
         return FAIL(STATUS_OVERLOADED,
                     "other blobs take %" PRId64 " bytes, and all together may have %" PRId64

@@ -180,7 +180,7 @@ enum status transaction_begin(struct transaction *t, double deadline)
 {
     if (t->read_count + t->change_count == 0)
         return STATUS_OK;
-    pthread_mutex_lock(&t->store->lock);
+    busy_lock(&t->store->lock);
 
     enum status status = begin(t, deadline);
 
@@ -228,7 +228,7 @@ enum status transaction_check_room(struct transaction *t)
 {
     if (t->change_count == 0)
         return STATUS_OK;
-    pthread_mutex_lock(&t->store->lock);
+    busy_lock(&t->store->lock);
 
     enum status status = check_room(t);
 
@@ -302,7 +302,7 @@ enum status transaction_commit(struct transaction *t, double deadline)
 {
     if (t->change_count == 0)
         return STATUS_OK;
-    pthread_mutex_lock(&t->store->lock);
+    busy_lock(&t->store->lock);
 
     enum status status = t->claimed ? STATUS_OK : claim(t, deadline);
     if (status == STATUS_OK)
@@ -314,7 +314,7 @@ enum status transaction_commit(struct transaction *t, double deadline)
 
     status = commit_end(&commit, stage_files(t, &commit));
     t->committed = commit.made;
-    pthread_mutex_lock(&t->store->lock);
+    busy_lock(&t->store->lock);
     if (t->committed)
         publish(t);
     unreserve(t);
@@ -380,7 +380,7 @@ static enum status delete_all(struct transaction *t, double deadline)
 
 enum status transaction_delete_all(struct transaction *t, double deadline)
 {
-    pthread_mutex_lock(&t->store->lock);
+    busy_lock(&t->store->lock);
 
     enum status status = delete_all(t, deadline);
 
@@ -390,7 +390,7 @@ enum status transaction_delete_all(struct transaction *t, double deadline)
 
 enum status transaction_report_damage(struct transaction *t)
 {
-    pthread_mutex_lock(&t->store->lock);
+    busy_lock(&t->store->lock);
     for (int i = 0; i < t->read_count; i++) {
         const struct read *read = &t->reads[i];
 
@@ -410,7 +410,7 @@ void transaction_end(struct transaction *t)
 {
     if (!t->store || t->read_count + t->change_count == 0)
         return;
-    pthread_mutex_lock(&t->store->lock);
+    busy_lock(&t->store->lock);
     unreserve(t);
     if (t->claimed) {
         /* A job may have begun to overwrite the value, and then failed. */

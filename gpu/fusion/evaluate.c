@@ -14,6 +14,9 @@ enum { TILE_ROWS = 16, TILE_COLUMNS = 8 };
 
 enum { WARP_LANES = 32, SECTOR_LANES = 8, LEAST_SHARE = 8, AMPLE_SHARE = 32, LONG_SHARE = 256 };
 
+/* One in so many of the device's threads can keep its memory busy. */
+enum { LEAST_OCCUPANCY = 5 };
+
 /* A graph has no launch to hide a kernel's time behind, and runs it many times. */
 static bool pays_to_compile(const struct gpu_context *gpu, int64_t elements)
 {
@@ -146,6 +149,9 @@ static struct split choose_split(const struct gpu_context *gpu, const struct red
                (split.lanes > SECTOR_LANES ? AMPLE_SHARE : INT64_C(2) * LEAST_SHARE) * split.lanes)
         split.lanes /= 2;
     split.parts = min_i64(threads / (outputs * split.lanes), length / split.lanes / LEAST_SHARE);
+    /* Outputs that keep the memory busy by themselves are not worth their parts' own traffic. */
+    if (outputs * split.lanes * LEAST_OCCUPANCY >= threads)
+        split.parts = min_i64(split.parts, length / split.lanes / LONG_SHARE);
     split.parts = max_i64(
         1, min_i64(split.parts, WORKSPACE_BYTES / (int64_t)sizeof(struct partial) / outputs));
     split.length = divide_up(length, split.parts * split.lanes) * split.lanes;
@@ -159,6 +165,7 @@ enum status gpu_reduce(struct ctx *ctx, const struct reduce *reduce)
     struct reduce r = *reduce;
     bool launched = false;
 
+    TRY(split.parts > 1 ? gpu_refuse_light(ctx) : STATUS_OK);
     walk_prepare(&r.kept);
     walk_prepare(&r.reduced);
     if (pays_to_compile(gpu, r.kept.count * r.reduced.count) && r.how.kind != ACCUMULATE_RESIDUAL) {

@@ -2,7 +2,7 @@
 #include "core/util.h"
 #include "gpu/linalg/linalg.h"
 
-enum { LARGEST_BATCHED = 512, MIN_BATCH = 4 };
+enum { LARGEST_BATCHED = 512, MIN_BATCH = 4, MOST_BY_BLOCKS = 64 /* columns */ };
 
 union blas_double_pair blas_double_pair(enum dtype dtype, struct scalar value)
 {
@@ -28,11 +28,50 @@ cudaDataType gpu_data_type(enum dtype dtype)
     return types[dtype];
 }
 
+struct tensor gpu_block(const struct tensor *stack, int64_t top, int64_t rows, int64_t left,
+                        int64_t columns)
+{
+    struct tensor view = tensor_narrowed(stack, 1, top, rows);
+
+    return tensor_narrowed(&view, 2, left, columns);
+}
+
 enum status gpu_matrix_pointers(struct ctx *ctx, const struct tensor *stack, void **pointers)
 {
     TRY(ctx_scratch(ctx, stack->shape[0] * (int64_t)sizeof(void *), pointers));
     return cuda_status(kernel_matrix_pointers(&gpu_of(ctx)->launch, *pointers, stack),
                        "listing a batch");
+}
+
+/*
+ * cuBLAS is five times slower for a few columns than for one. So our own kernel solves with each
+ * block on the diagonal, and a product then takes that block's unknowns out of the remaining rows.
+ */
+static enum status trsm_by_blocks(struct ctx *ctx, const struct tensor *a, struct triangle triangle,
+                                  const struct tensor *x)
+{
+    struct tensor turned = triangle.adjoint ? *a : tensor_transposed(a);
+    struct tensor sides = tensor_transposed(x);
+    bool backwards = triangle.upper != triangle.adjoint;
+
+    for (int64_t left = x->shape[1], size; left > 0; left -= size) {
+        size = min_i64(TRSV_BLOCK, left);
+
+        int64_t first = backwards ? left - size : x->shape[1] - left;
+        int64_t rest = backwards ? 0 : first + size;
+        struct tensor corner = gpu_block(a, first, size, first, size);
+        struct tensor known = tensor_narrowed(x, 1, first, size);
+
+        TRY(cuda_status(kernel_trsv(&gpu_of(ctx)->launch, &corner, triangle, &known), "trsm"));
+        if (left > size)
+            TRY(gpu_gemm(
+                ctx, &(struct gemm){tensor_transposed(&known),
+                                    gpu_block(&turned, first, size, rest, left - size),
+                                    tensor_narrowed(&sides, 2, rest, left - size),
+                                    .conjugate_b = triangle.adjoint && dtype_is_complex(a->dtype),
+                                    .alpha = {-1, 0}, .beta = {1, 0}}));
+    }
+    return STATUS_OK;
 }
 
 enum status gpu_trsm(struct ctx *ctx, const struct tensor *a, struct triangle triangle,
@@ -60,6 +99,8 @@ enum status gpu_trsm(struct ctx *ctx, const struct tensor *a, struct triangle tr
                                         lda, x_pointers, ldx, a->shape[0]),
                            "batched trsm");
     }
+    if (n > TRSV_BLOCK && k > 1 && k * x->shape[0] <= MOST_BY_BLOCKS)
+        return trsm_by_blocks(ctx, a, triangle, x);
     for (int64_t i = 0; i < a->shape[0]; i++) {
         const void *matrix = tensor_at(a, i * a->stride[0]);
         void *sides = tensor_at(x, i * x->stride[0]);

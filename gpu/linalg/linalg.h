@@ -23,6 +23,9 @@ cudaDataType gpu_data_type(enum dtype dtype);
 bool gpu_prefers_batched(const struct tensor *stack);
 /* Makes a scratch array with the address of each matrix of a stack. */
 enum status gpu_matrix_pointers(struct ctx *ctx, const struct tensor *stack, void **pointers);
+/* Views a rectangle of each matrix. */
+struct tensor gpu_block(const struct tensor *stack, int64_t top, int64_t rows, int64_t left,
+                        int64_t columns);
 /* This also accepts an a and an x whose columns lie further apart than their length. */
 enum status gpu_trsm(struct ctx *ctx, const struct tensor *a, struct triangle triangle,
                      const struct tensor *x);

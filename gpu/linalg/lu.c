@@ -42,22 +42,14 @@ static enum status by_cusolver(struct ctx *ctx, const struct tensor *a, const st
     return STATUS_OK;
 }
 
-static struct tensor block(const struct tensor *a, int64_t top, int64_t rows, int64_t left,
-                           int64_t columns)
-{
-    struct tensor view = tensor_narrowed(a, 1, top, rows);
-
-    return tensor_narrowed(&view, 2, left, columns);
-}
-
 /* Updates what lies below and after a panel, once its rows of u are known. */
 static enum status update_rest(struct ctx *ctx, const struct tensor *a, int64_t first,
                                int64_t width)
 {
     int64_t next = first + width, below = a->shape[1] - next, beyond = a->shape[2] - next;
-    struct tensor lower = block(a, next, below, first, width);
-    struct tensor upper = block(a, first, width, next, beyond);
-    struct tensor rest = block(a, next, below, next, beyond);
+    struct tensor lower = gpu_block(a, next, below, first, width);
+    struct tensor upper = gpu_block(a, first, width, next, beyond);
+    struct tensor rest = gpu_block(a, next, below, next, beyond);
 
     if (beyond == 0 || below == 0)
         return STATUS_OK;
@@ -90,8 +82,8 @@ static enum status eliminate(struct ctx *ctx, const struct tensor *a, const stru
                              int64_t first, int64_t width)
 {
     int64_t beyond = a->shape[2] - first - width;
-    struct tensor corner = block(a, first, width, first, width);
-    struct tensor upper = block(a, first, width, first + width, beyond);
+    struct tensor corner = gpu_block(a, first, width, first, width);
+    struct tensor upper = gpu_block(a, first, width, first + width, beyond);
 
     TRY(cuda_status(kernel_apply_swaps(&gpu_of(ctx)->launch, a, swaps, first, width), "pivoting"));
     if (beyond > 0)
@@ -108,7 +100,7 @@ static enum status by_panels(struct ctx *ctx, const struct tensor *a, const stru
 
         for (int64_t first = 0; first < own.shape[1]; first += widest) {
             int64_t width = min_i64(widest, own.shape[1] - first);
-            struct tensor panel = block(&one, first, a->shape[1] - first, first, width);
+            struct tensor panel = gpu_block(&one, first, a->shape[1] - first, first, width);
             struct tensor some = tensor_narrowed(&own, 1, first, width);
             struct cleanup before = ctx->scratch;
 

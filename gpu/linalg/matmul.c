@@ -323,6 +323,7 @@ enum status gpu_gemm(struct ctx *ctx, const struct gemm *gemm)
         return cuda_status(kernel_gemm(&gpu->launch, gemm), "gemm");
     if (kernel_takes_products(gemm))
         return cuda_status(kernel_products(&gpu->launch, gemm), "gemm");
+    TRY(gpu_refuse_light(ctx));
     if (is_long_dot(gemm))
         return dot(ctx, gemm);
     return guards_apply(&gpu->guards, FAULT_GEMM_BROADCAST) ? multiply_unshared(ctx, gemm)

@@ -83,6 +83,12 @@ static inline enum status gpu_refuse_capture(const struct ctx *ctx)
     return gpu_of(ctx)->graph.is_capturing ? STATUS_NOT_CAPTURABLE : STATUS_OK;
 }
 
+/* Call before using a library or the workspace, in whatever an op that allows zero-copy reaches. */
+static inline enum status gpu_refuse_light(const struct ctx *ctx)
+{
+    return ctx->is_light ? STATUS_DEVICE_FULL : STATUS_OK;
+}
+
 /* Waits for all the device's work. CUDA forbids that during any capture, so it waits for those. */
 cudaError_t gpu_sync_device(void);
 extern pthread_rwlock_t gpu_capture_lock; /* each capture holds it for reading */

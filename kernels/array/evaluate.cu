@@ -319,9 +319,8 @@ cudaError_t kernel_map(const launch *where, const map *m)
     size_t bytes;
     register_layout layout = layout_for(&m->code, divide_up(m->walk.count, resident), &bytes);
 
-    map_elements<<<blocks_for(where, divide_up(m->walk.count, layout.depth)), EVALUATING_THREADS,
-                   bytes, where->stream>>>(*m, layout);
-    return cudaGetLastError();
+    return launch_kernel(where, blocks_for(where, divide_up(m->walk.count, layout.depth)),
+                         EVALUATING_THREADS, bytes, map_elements, *m, layout);
 }
 
 cudaError_t kernel_reduce_parts(const launch *where, const reduce *r, split how)
@@ -329,14 +328,12 @@ cudaError_t kernel_reduce_parts(const launch *where, const reduce *r, split how)
     size_t bytes;
     register_layout layout = layout_for(&r->code, MOST_LANES, &bytes);
 
-    reduce_elements<<<blocks_for(where, r->kept.count * how.parts * how.lanes), EVALUATING_THREADS,
-                      bytes, where->stream>>>(*r, how, layout);
-    return cudaGetLastError();
+    return launch_kernel(where, blocks_for(where, r->kept.count * how.parts * how.lanes),
+                         EVALUATING_THREADS, bytes, reduce_elements, *r, how, layout);
 }
 
 cudaError_t kernel_merge_parts(const launch *where, const reduce *r, split how)
 {
-    merge_parts<<<blocks_for(where, r->kept.count * how.lanes), EVALUATING_THREADS, 0,
-                  where->stream>>>(*r, how);
-    return cudaGetLastError();
+    return launch_kernel(where, blocks_for(where, r->kept.count * how.lanes), EVALUATING_THREADS, 0,
+                         merge_parts, *r, how);
 }

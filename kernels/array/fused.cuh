@@ -117,5 +117,17 @@ struct fused_source {
 template <typename Code, int KIND>
 __device__ __forceinline__ void fused_reduce(const reduce &r, const split &how)
 {
-    reduce_parts(r, how, accumulator(KIND), fused_source<Code, accumulator(KIND)>{r});
+    constexpr auto kind = accumulator(KIND);
+    fused_source<Code, kind> source{r};
+    int64_t output = int64_t{blockIdx.x} * EVALUATING_THREADS + threadIdx.x;
+    partial run = reduce_nothing(kind);
+
+    /* If a thread has a whole output in one load, counting its share would be most of its work. */
+    if (Code::DEPTH > 8 || how.lanes * how.parts > 1 || r.reduced.count > Code::DEPTH ||
+        r.kept.count > int64_t{gridDim.x} * EVALUATING_THREADS) {
+        reduce_parts(r, how, kind, source);
+    } else if (output < r.kept.count) {
+        source.absorb(run, output, 0, 1, static_cast<int>(r.reduced.count));
+        source.finish(output, reduce_merge(kind, reduce_nothing(kind), run));
+    }
 }

@@ -13,15 +13,6 @@ __global__ void generate_elements(const __grid_constant__ generator g)
         generate_element(&g, i);
 }
 
-/* Unlike the kernel for all rules, this one finds and scrambles the seed once for each thread. */
-__global__ void draw_elements(const __grid_constant__ generator g)
-{
-    uint64_t seed = seed_of(&g);
-
-    for (int64_t i = first_item(); i < g.count; i += item_stride())
-        element_store(&g.out, i, draw_element(&g, seed, i));
-}
-
 __global__ void step_systems(const __grid_constant__ krylov k)
 {
     for (int64_t i = first_item(); i < k.count; i += item_stride())
@@ -32,9 +23,9 @@ __global__ void step_systems(const __grid_constant__ krylov k)
 
 cudaError_t kernel_generate(const launch *where, const generator *g)
 {
-    bool is_random = g->rule == GENERATE_UNIFORM || g->rule == GENERATE_NORMAL;
-
-    return launch_over(where, g->count, is_random ? draw_elements : generate_elements, *g);
+    if (g->rule == GENERATE_UNIFORM || g->rule == GENERATE_NORMAL)
+        return kernel_random(where, g);
+    return launch_over(where, g->count, generate_elements, *g);
 }
 
 cudaError_t kernel_krylov(const launch *where, const krylov *k)

@@ -66,9 +66,8 @@ cudaError_t launch_tiles(const launch *where, const gemm *g)
 {
     dim3 tiles(divide_up(g->c.shape[2], TILE), divide_up(g->c.shape[1], TILE));
 
-    multiply<<<tiles, BLOCK, 0, where->stream>>>(matrix<T>(g->a), matrix<T>(g->b), matrix<T>(g->c),
-                                                 T(g->alpha.re), T(g->beta.re));
-    return cudaGetLastError();
+    return launch_kernel(where, tiles, BLOCK, 0, multiply<T>, matrix<T>(g->a), matrix<T>(g->b),
+                         matrix<T>(g->c), T(g->alpha.re), T(g->beta.re));
 }
 
 } // namespace

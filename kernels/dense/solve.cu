@@ -1,11 +1,11 @@
 /* Factors small matrices, solves with them and computes their condition, with a team for each. */
-#include "kernels/dense/system.cuh"
+#include "kernels/dense/block_system.cuh"
 
 namespace
 {
 
-template <typename T>
-__device__ void write_factors(const small_system<T> &f, const small_solve &s)
+template <typename T, bool IS_BLOCK>
+__device__ void write_factors(const small_system<T, IS_BLOCK> &f, const small_solve &s)
 {
     T *out = static_cast<T *>(s.out.data);
     int n = f.n;
@@ -21,40 +21,10 @@ __device__ void write_factors(const small_system<T> &f, const small_solve &s)
     }
 }
 
-/* Each lane solves for a column of b or of the identity. Returns the inverse's norm, if checked. */
-template <typename T>
-__device__ real_of<T> solve_columns(small_system<T> &f, const small_solve &s, int64_t offset)
-{
-    bool has_b = s.b.data, writes = s.gives == SMALL_SOLUTION;
-    int n = f.n, given = has_b ? static_cast<int>(s.b.shape[s.b.rank - 1]) : 0;
-    int written = !writes ? 0 : has_b ? given : n;
-    int columns = s.check ? given + n : written;
-    bool is_triangle = s.part == PART_LOWER || s.part == PART_UPPER;
-    bool is_upper = (s.part == PART_UPPER) != s.transposed;
-    real_of<T> inverse_norm = 0;
-
-    for (int column = f.own.lane; column < columns; column += f.own.lanes) {
-        const int64_t *stride = s.b.stride + max(s.b.rank - 2, 0);
-        const T *b = static_cast<const T *>(s.b.data) + offset;
-
-#pragma unroll 4
-        for (int row = 0; row < n; row++)
-            f.x(row) = column < given ? b[f.origins[row] * stride[0] + column * stride[1]]
-                                      : T(f.origins[row] == column - given);
-
-        real_of<T> norm = f.substitute(!is_triangle || !is_upper, !is_triangle || is_upper);
-
-        f.is_valid &= isfinite(norm);
-        inverse_norm = column < given ? inverse_norm : larger(norm, inverse_norm);
-        for (int row = 0; row < n && column < written; row++)
-            static_cast<T *>(s.out.data)[(f.own.matrix * n + row) * written + column] = f.x(row);
-    }
-    return reduce_lanes(inverse_norm, f.own.lanes, larger<real_of<T>>);
-}
-
-template <typename T>
-__global__ void solve_systems(team_layout layout, const __grid_constant__ small_solve s,
-                              unsigned long long *least)
+template <typename T, typename System>
+__global__ void __maxnreg__(System::REGISTERS)
+    solve_systems(team_layout layout, const __grid_constant__ small_solve s,
+                  unsigned long long *least)
 {
     team<T> own(layout);
 
@@ -63,7 +33,7 @@ __global__ void solve_systems(team_layout layout, const __grid_constant__ small_
 
     const int64_t *stride = s.a.stride + s.a.rank - 2;
     longlong2 at = offsets_at(s.batch, own.matrix);
-    small_system<T> f(own, static_cast<int>(s.a.shape[s.a.rank - 1]), s.part);
+    System f(own, static_cast<int>(s.a.shape[s.a.rank - 1]), s.part);
 
     own.load(f.a, static_cast<const T *>(s.a.data) + at.x, f.n, f.n, stride[s.transposed],
              stride[!s.transposed]);
@@ -72,15 +42,13 @@ __global__ void solve_systems(team_layout layout, const __grid_constant__ small_
 
     real_of<T> norm = f.norm();
 
-    if (s.part == PART_ALL)
-        f.factor_lu();
-    else if (s.part == PART_HERMITIAN)
-        f.factor_cholesky();
+    if (s.part == PART_ALL || s.part == PART_HERMITIAN)
+        f.factor();
     f.check_factors(norm);
     if (s.gives != SMALL_SOLUTION)
         write_factors(f, s);
 
-    double inverse_norm = solve_columns(f, s, at.y);
+    double inverse_norm = f.solve_columns(right_sides<T>(s, f.n, own.matrix, at.y));
     double rcond = s.check ? 1 / (norm * inverse_norm) : 1;
     /* Non-negative doubles sort as their bits do, so an integer minimum finds the least. */
     auto bits = static_cast<unsigned long long>(
@@ -93,6 +61,8 @@ __global__ void solve_systems(team_layout layout, const __grid_constant__ small_
 template <typename T>
 team_layout layout_of(const launch *where, const small_solve *s)
 {
+    if (tensor_rows(&s->a) > LARGEST_SMALL_SOLVE)
+        return plan_block_systems<T>(where, s->batch.count, tensor_rows(&s->a));
     return plan_systems<T>(where, s->batch.count, tensor_rows(&s->a),
                            s->check || s->gives == SMALL_SOLUTION);
 }
@@ -112,10 +82,7 @@ __global__ void factor_in_place(team_layout layout, T *matrices, int n, int64_t 
     bool failed = false;
 
     own.load(f.a, a, n, n, 1, n);
-    if (perm)
-        f.factor_lu();
-    else
-        f.factor_cholesky();
+    f.factor();
     for (int row = own.lane; row < n; row += own.lanes) {
         for (int column = 0; column < (perm ? n : row + 1); column++)
             a[column * n + row] = f.a(row, column);
@@ -139,9 +106,12 @@ cudaError_t kernel_small_solve(const launch *where, const small_solve *s, void *
 {
     return dispatch_number(s->a.dtype, [&](auto tag) {
         using T = decltype(tag);
+        team_layout layout = layout_of<T>(where, s);
 
-        return launch_teams<T>(where, layout_of<T>(where, s), solve_systems<T>, *s,
-                               static_cast<unsigned long long *>(rcond));
+        return launch_teams<T>(where, layout,
+                               layout.lanes > WARP ? solve_systems<T, block_system<T>>
+                                                   : solve_systems<T, small_system<T>>,
+                               *s, static_cast<unsigned long long *>(rcond));
     });
 }
 

@@ -6,9 +6,42 @@
 /* If the factors grow more than this, the general solver redoes the work and decides on warning. */
 constexpr int MOST_GROWTH = 64;
 
+/* One system's columns to solve for: the `given` ones of b, and then any of the identity. */
 template <typename T>
+struct right_sides {
+    const T *data;
+    const int64_t *stride;
+    T *out; /* has the solutions of the first `written` */
+    int given, written, count;
+    bool has_lower, has_upper; /* the triangles of the factors */
+
+    __device__ right_sides(const small_solve &s, int n, int64_t matrix, int64_t offset)
+        : data(static_cast<const T *>(s.b.data) + offset), stride(s.b.stride + max(s.b.rank - 2, 0))
+    {
+        bool is_triangle = s.part == PART_LOWER || s.part == PART_UPPER;
+        bool is_upper = (s.part == PART_UPPER) != s.transposed;
+
+        given = s.b.data ? static_cast<int>(s.b.shape[s.b.rank - 1]) : 0;
+        written = s.gives != SMALL_SOLUTION ? 0 : s.b.data ? given : n;
+        count = s.check ? given + n : written;
+        out = static_cast<T *>(s.out.data) + matrix * n * written;
+        has_lower = !is_triangle || !is_upper;
+        has_upper = !is_triangle || is_upper;
+    }
+
+    __device__ T operator()(int row, int column) const
+    {
+        return data[row * stride[0] + column * stride[1]];
+    }
+};
+
+/* With IS_BLOCK this is only the base of block_system, which factors and solves in its own way. */
+template <typename T, bool IS_BLOCK = false>
 struct small_system {
     using R = real_of<T>;
+
+    /* With more for each thread, a multiprocessor would hold fewer systems. */
+    static constexpr int REGISTERS = IS_BLOCK ? 128 : sizeof(T) > 8 ? 80 : 64;
 
     team<T> own;
     int n;
@@ -16,15 +49,33 @@ struct small_system {
     tile<T> a;
     T *solution;  /* each lane's own vector, whose elements are `own.lanes` apart */
     int *origins; /* each row's index before pivoting */
+    R *of_warp;   /* for over_team */
     bool is_odd = false, is_valid = true;
 
     __device__ small_system(team<T> lanes, int rows, part kind) : own(lanes), n(rows), read(kind)
     {
         a = own.take_tile(n, n);
         origins = reinterpret_cast<int *>(own.take(n));
+        of_warp = reinterpret_cast<R *>(own.take(IS_BLOCK ? WARP : 0));
         solution = own.memory + own.lane;
         for (int row = own.lane; row < n; row += own.lanes)
             origins[row] = row;
+    }
+
+    /* Gives each lane the values of all combined. It also waits for their work on the matrix. */
+    template <typename Combine>
+    __device__ R over_team(R value, Combine combine) const
+    {
+        __syncwarp();
+        value = reduce_lanes(value, IS_BLOCK ? WARP : own.lanes, combine);
+        if constexpr (IS_BLOCK) {
+            __syncthreads();
+            if (own.lane % WARP == 0)
+                of_warp[own.lane / WARP] = value;
+            __syncthreads();
+            value = reduce_lanes(of_warp[own.lane % (own.lanes / WARP)], own.lanes / WARP, combine);
+        }
+        return value;
     }
 
     /* Overwrites the triangle that is not read. What require_triangle might refuse is in doubt. */
@@ -45,10 +96,9 @@ struct small_system {
                 a(i, i) = real_part(a(i, i));
             least = fmin(least, modulus(a(i, i)));
         }
-        least = reduce_lanes(least, own.lanes, [](R x, R y) { return fmin(x, y); });
-        is_valid = any_lane(has_read, own.lanes) |
-                   !(sum_lanes(unread, own.lanes) > 2 * epsilon<R> * least);
-        __syncwarp();
+        least = over_team(least, [](R x, R y) { return fmin(x, y); });
+        unread = over_team(unread, [](R x, R y) { return x + y; });
+        is_valid = over_team(has_read, larger<R>) > 0 || !(unread > 2 * epsilon<R> * least);
     }
 
     __device__ R norm() const
@@ -62,8 +112,7 @@ struct small_system {
                 sum += modulus(a(row, column));
             largest = larger(sum, largest);
         }
-        __syncwarp();
-        return reduce_lanes(largest, own.lanes, larger<R>);
+        return over_team(largest, larger<R>);
     }
 
     __device__ void swap_in_pivot(int k)
@@ -115,6 +164,14 @@ struct small_system {
         }
     }
 
+    __device__ void factor()
+    {
+        if (read == PART_ALL)
+            factor_lu();
+        else
+            factor_cholesky();
+    }
+
     __device__ void check_factors(R norm)
     {
         is_valid &= isfinite(norm * MOST_GROWTH);
@@ -154,6 +211,28 @@ struct small_system {
             norm += modulus(x(row));
         }
         return norm;
+    }
+
+    /* Each lane solves for a column at a time. Returns the inverse's norm, if that is among them.
+     */
+    __device__ R solve_columns(const right_sides<T> &b)
+    {
+        R inverse_norm = 0;
+
+        for (int column = own.lane; column < b.count; column += own.lanes) {
+#pragma unroll 4
+            for (int row = 0; row < n; row++)
+                x(row) = column < b.given ? b(origins[row], column)
+                                          : T(origins[row] == column - b.given);
+
+            R norm = substitute(b.has_lower, b.has_upper);
+
+            is_valid &= isfinite(norm);
+            inverse_norm = column < b.given ? inverse_norm : larger(norm, inverse_norm);
+            for (int row = 0; row < n && column < b.written; row++)
+                b.out[row * b.written + column] = x(row);
+        }
+        return over_team(inverse_norm, larger<R>);
     }
 };
 

@@ -116,8 +116,9 @@ bool kernel_takes_trsv(const launch *where, const tensor *x)
 cudaError_t kernel_trsv(const launch *where, const tensor *a, triangle kind, const tensor *x)
 {
     return dispatch_number(a->dtype, [&](auto tag) {
-        return launch_shared(
-            where, x->shape[0] * x->shape[2], power_of_two_from(2 * x->shape[1], THREADS),
-            static_cast<int>(shared_bytes(x)), substitute<decltype(tag)>, *a, kind, *x);
+        return launch_shared(where, x->shape[0] * x->shape[2],
+                             max(WARP, power_of_two_from(2 * x->shape[1], THREADS)),
+                             static_cast<int>(shared_bytes(x)), substitute<decltype(tag)>, *a, kind,
+                             *x);
     });
 }

@@ -175,7 +175,7 @@ static int express_function(const struct call *call, struct expression *e)
 
 #define ELEMENTWISE(planner, builder)                                                              \
     .plan = (planner), .express = (builder), .run = call_evaluate, .takes_expressions = true,      \
-    .takes_strides = true
+    .takes_strides = true, .allows_zero_copy = true
 
 #define PORTS_1                                                                                    \
     .inputs = {{"x", .doc = "Any shape"}}, .outputs = {{"result", .doc = "The same shape"}}

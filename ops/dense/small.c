@@ -1,5 +1,6 @@
 #include "ops/dense/small.h"
 
+#include "core/util.h"
 #include "ops/conversion.h"
 
 /* Matrices of up to TINY rows are factored again sooner than their kept factors could be used. */
@@ -10,8 +11,8 @@ static bool pays(const struct call *call, const struct small_solve *solve)
     const struct operand *operand = call->operand;
     int64_t n = tensor_rows(call->in), matrices = tensor_batch(call->in);
 
-    if (n > LARGEST_SMALL_SOLVE || tensor_count(&solve->out) == 0 ||
-        (solve->b.data && tensor_columns(&solve->b) > LARGEST_SMALL_SOLVE))
+    if (n > LARGEST_BLOCK_SOLVE || tensor_count(&solve->out) == 0 ||
+        (solve->b.data && tensor_columns(&solve->b) > max_i64(n, LARGEST_SMALL_SOLVE)))
         return false;
     /* A matrix that is broadcast is factored for each of its systems. */
     if (n > TINY && solve->b.data && tensor_batch(&solve->out) > matrices)

@@ -106,6 +106,7 @@ const struct op op_solve = {
     .outputs = {{"result", .doc = "[…, n, k], or […, n] where b is a vector"}},
     .plan = plan_solve,
     .run = run_solve,
+    .allows_zero_copy = true,
     .example = "{\"a\": [[2, 1], [0, 4]], \"b\": [4, 8]}",
     .example_result = "[1, 2]",
 };
@@ -118,6 +119,7 @@ const struct op op_inv = {
     .outputs = {{"result", .doc = "[…, n, n]"}},
     .plan = plan_solve,
     .run = run_solve,
+    .allows_zero_copy = true,
     .example = "{\"a\": [[2, 1], [0, 4]]}",
     .example_result = "[[0.5, -0.125], [0, 0.25]]",
 };

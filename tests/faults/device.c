@@ -23,7 +23,7 @@ enum { LONGEST_STALL_MS = 10000 };
 static const struct backend *real;
 static struct backend faulty;
 static _Atomic int64_t next_stall_ms;
-static _Atomic bool next_traps, cpu_is_lost;
+static _Atomic bool next_traps, next_is_queued, cpu_is_lost;
 
 static void stall(struct ctx *ctx, int64_t milliseconds)
 {
@@ -52,13 +52,15 @@ static void trap(struct ctx *ctx)
     cpu_is_lost = true;
 }
 
-void device_stall_next(int64_t milliseconds)
+void device_stall_next(int64_t milliseconds, bool anywhere)
 {
+    next_is_queued = !anywhere;
     next_stall_ms = min_i64(milliseconds, LONGEST_STALL_MS);
 }
 
-void device_trap_next(void)
+void device_trap_next(bool anywhere)
 {
+    next_is_queued = !anywhere;
     next_traps = true;
 }
 
@@ -69,6 +71,9 @@ void device_trap_now(void)
 
 static enum status faulty_map(struct ctx *ctx, const struct map *map)
 {
+    if (ctx->is_light && next_is_queued && (next_stall_ms > 0 || next_traps))
+        return STATUS_DEVICE_FULL;
+
     int64_t milliseconds = atomic_exchange(&next_stall_ms, 0);
     bool traps = atomic_exchange(&next_traps, false);
 

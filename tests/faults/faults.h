@@ -10,6 +10,8 @@
  *   crash N        the process is killed just before that call
  *   stall N        the next element-wise step keeps the device busy for N ms, at most 10 s
  *   trap           the next element-wise step faults the device
+ *   stall-any N    like stall, but the step may be on a light context; otherwise it is queued
+ *   trap-any       the same for trap
  *   trap-now       the device faults at once, outside any job
  *   dnn-plan N     cuDNN finds no device memory the next N times that it plans
  *   dnn-run N      the same when it runs
@@ -42,8 +44,8 @@ bool disk_fault_arm(const char *fault);
 /* Ends this thread's fault, if it has one, and logs the calls that it made meanwhile. */
 void disk_fault_end(void);
 
-void device_stall_next(int64_t milliseconds);
-void device_trap_next(void);
+void device_stall_next(int64_t milliseconds, bool anywhere);
+void device_trap_next(bool anywhere);
 void device_trap_now(void);
 
 extern const struct graphs recorded_graphs;

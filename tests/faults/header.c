@@ -24,10 +24,10 @@ static void arm(const char *fault)
     if (has_word(fault, "allocation", &number) || has_word(fault, "allocations", &number)) {
         is_refusing = true;
         allocations_refuse(number, has_word(fault, "allocation", &number) ? number : INT64_MAX);
-    } else if (has_word(fault, "stall", &number)) {
-        device_stall_next(number);
-    } else if (has_word(fault, "trap", &number)) {
-        device_trap_next();
+    } else if (has_word(fault, "stall", &number) || has_word(fault, "stall-any", &number)) {
+        device_stall_next(number, strchr(fault, '-'));
+    } else if (has_word(fault, "trap", &number) || has_word(fault, "trap-any", &number)) {
+        device_trap_next(strchr(fault, '-'));
     } else if (has_word(fault, "trap-now", &number)) {
         device_trap_now();
 #ifdef LINALGD_CUDNN

@@ -350,6 +350,12 @@ def test_random(server, cpu_server, dtype):
                 assert abs(np.corrcoef(flat, other)[0, 1]) < 0.03
 
 
+def test_single_precision_normals_are_the_double_ones_within_4_units(server):
+    exact = server.result("random", shape=[2_000_000], seed=9)
+    x = server.result("random", shape=[2_000_000], seed=9, dtype="float32")
+    assert np.all(abs(x - exact) <= 4 * np.spacing(abs(x)))
+
+
 @pytest.mark.parametrize(
     ("op", "fields", "code", "pointer", "says"),
     [

@@ -105,6 +105,19 @@ def test_a_job_that_is_long_overdue_fails_health_until_it_ends(backend):
         eventually(lambda: server.request("GET", "/healthz").status == 200)
 
 
+def test_a_tiny_job_that_hangs_on_its_own_thread_fails_health_too(backend):
+    with faulty(backend, "--timeout", "1.1") as server, start(server, fault="stall-any 3200"):
+        assert server.request("GET", "/healthz").status == 200
+        eventually(lambda: server.request("GET", "/healthz").status == 503)
+        eventually(lambda: server.request("GET", "/healthz").status == 200)
+
+
+def test_a_fault_in_a_tiny_job_stops_the_server(backend):
+    with faulty(backend) as server:
+        assert_problem(answer(start(server, fault="trap-any")), 500, "device_failure")
+        assert server.process.wait(20) == 1
+
+
 def test_sigterm_loses_nothing_that_runs_or_waits(backend):
     with faulty(backend, "--contexts", "1") as server:
         socks = [occupy(server, 1500), *(start(server) for _ in range(20))]

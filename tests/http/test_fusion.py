@@ -244,6 +244,17 @@ def test_large_views_and_reductions_before_and_after_compiling(server, rng, dtyp
         wait_for_kernels(server)
 
 
+@pytest.mark.parametrize("length", [3, 7])
+def test_many_short_rows_reduce_to_the_same_bits_once_compiled(server, rng, length):
+    x = rng.standard_normal((100_003, length)).astype("float32")
+    x[::7, 1], x[5] = np.nan, -0.0
+    for op in "sum", "argmax", "var":
+        first = server.result(op, x=x, axis=1)
+        np.testing.assert_allclose(first, getattr(np, op)(x.astype(float), axis=1), 1e-6)
+        wait_for_kernels(server)
+        assert server.result(op, x=x, axis=1).tobytes() == first.tobytes()
+
+
 DISTANCES = [
     {"op": "subtract", "a": "$points", "b": "$centres", "as": "d"},
     {"op": "square", "x": "$d", "as": "d"},

@@ -213,7 +213,7 @@ def test_when_the_host_is_full_too_nothing_is_dropped(backend):
         assert_problem(server.request(*big), 413, "too_large", None, "--device-memory")
         for i in range(5):
             server.put(f"m{i}", mebibyte(i))
-        for refused in [server.send("PUT", "m5", mebibyte(5)), server.post("add", a=[1], b=[1])]:
+        for refused in [server.send("PUT", "m5", mebibyte(5)), server.post("sum", x=[1])]:
             assert_problem(refused, 507, "out_of_memory", None, "--host-memory")
         assert_problem(server.request(*big), 507, "out_of_memory", None, "does not fit")
         for i in range(5):

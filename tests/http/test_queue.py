@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from tests.http.checks import assert_nothing_left
+from tests.http.checks import assert_nothing_left, assert_problem
 from tests.service import Server, decode, to_json
 
 
@@ -28,6 +28,30 @@ def test_every_request_gets_its_own_answer_or_its_deadline(backend):
         for clients in (1, 2, 8):
             with ThreadPoolExecutor(clients) as threads:
                 assert min(threads.map(client, range(clients))) > 20
+        assert_nothing_left(server)
+
+
+def test_many_tiny_requests_at_once_are_each_answered_and_counted(backend):
+    """Some can run on their own threads, and others find that they need a whole context."""
+    clients, rounds = 24, 6
+
+    def client(seed):
+        rng = np.random.default_rng(seed)
+        for _ in range(rounds):
+            n = rng.choice([1, 7, 33, 70])
+            a = rng.integers(-9, 9, (n, n)).astype(rng.choice(["float32", "int32", "complex64"]))
+            x, twice = a[0].real.astype("float32"), 2 * np.eye(n, dtype="float32")
+            assert np.array_equal(server.result("gemm", a=a, b=a), a @ a)
+            assert np.array_equal(server.result("add", a=a, b=a[0]), a + a[0])
+            assert np.array_equal(server.result("solve", a=twice, b=x), x / 2)
+            assert_problem(server.post("solve", a=0 * twice, b=x), 422, "singular_matrix", "/a")
+
+    with Server("--backend", backend) as server:
+        with ThreadPoolExecutor(clients) as threads:
+            list(threads.map(client, range(clients)))
+        counts, each = server.get("/v1/stats")["operations"], clients * rounds
+        assert (counts["gemm"]["count"], counts["add"]["count"]) == (each, each)
+        assert (counts["solve"]["count"], counts["solve"]["errors"]) == (2 * each, each)
         assert_nothing_left(server)
 
 

@@ -13,6 +13,7 @@ from tests.http.checks import (
     sample,
     wide,
 )
+from tests.service import decode
 
 pytestmark = pytest.mark.parametrize("dtype", LAPACK_TYPES)
 
@@ -21,7 +22,19 @@ pytestmark = pytest.mark.parametrize("dtype", LAPACK_TYPES)
 def sizes(backend):
     """Counts and sides. The CPU has one method for them all."""
     small = [(3001, 2), (701, 3), (130, 7), (257, 15), (35, 17), (9, 63), (4, 64), (5, 65)]
-    large = [(7, 97), (4, 127), (5, 129), (2, 255), (4, 301), (4, 511), (3, 515), (4, 777)]
+    large = [
+        (300, 67),
+        (7, 97),
+        (4, 127),
+        (5, 129),
+        (3, 160),
+        (3, 161),
+        (2, 255),
+        (4, 301),
+        (4, 511),
+        (3, 515),
+        (4, 777),
+    ]
     return small + large if backend == "cuda" else [(5, 3), (4, 65)]
 
 
@@ -47,6 +60,34 @@ def test_triangular_factors_of_whole_numbers(server, rng, dtype, sizes):
         for fields in {"a": a[:, rows], "b": (a @ x)[:, rows]}, {"a": a, "b": a @ x}:
             assume = "positive_definite" if fields["a"] is a else "general"
             assert_ratio(abs(server.result("solve", **fields, assume=assume) - x), 1, dtype, 30)
+
+
+def test_inverses_determinants_and_conditions_beyond_a_warp(server, rng, dtype):
+    for count, n in (150, 65), (3, 95), (2, 113), (3, 128), (2, 159):
+        a = sample(rng, dtype, count, n, n) + 3 * n**0.5 * np.eye(n, dtype=dtype)
+        a = a[:, rng.permutation(n)]
+        reply, wanted = server.call("inv", a=a), np.linalg.inv(wide(a))
+        assert_ratio(norm1(decode(reply["result"]) - wanted), norm1(wanted) * n, dtype, 3)
+        assert 0.99 < reply["meta"]["rcond"] * (norm1(wide(a)) * norm1(wanted)).max() < 5
+        (sign, size), wanted = server.outputs("slogdet", a=a), np.linalg.slogdet(wide(a))
+        assert_ratio(abs(sign - wanted.sign), n, dtype, 3)
+        assert_ratio(abs(size - wanted.logabsdet), abs(wanted.logabsdet), dtype, 30)
+        a[-1, 3] = a[-1, n - 2]
+        reply = server.post("inv", a=a)
+        assert reply.status == 422 or reply.json["meta"]["warnings"][0]["code"] == "ill_conditioned"
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_large_triangles_with_few_columns(server, backend, rng, dtype, transposed):
+    shapes = [(1, 257, 2), (2, 513, 5), (1, 767, 64), (3, 600, 9), (1, 1031, 17), (1, 512, 65)]
+    for count, n, columns in shapes if backend == "cuda" else shapes[:1]:
+        near = np.tri(n, k=-1, dtype=bool) & (rng.random((count, n, n)) < 8 / n)
+        lower = units(rng, dtype, count, n, n) * near + 16 * np.eye(n, dtype=dtype)
+        x = units(rng, dtype, count, n, columns)
+        for a, assume in (lower, "lower"), (adjoint(lower), "upper"):
+            b = (a.swapaxes(-1, -2) if transposed else a) @ x
+            got = server.result("solve", a=a, b=b, assume=assume, transpose_a=transposed)
+            assert np.array_equal(got, x), (n, columns, assume)
 
 
 def test_eigenvalues_that_are_whole_numbers(server, rng, dtype, sizes):

@@ -114,3 +114,45 @@ Test(memory, buffers_are_pageable_past_the_pinned_budget)
     cr_assert_leq(pool_usage(&host.pinned).cached + pool_usage(&host.pageable).cached, 2 * MIB);
     host_destroy(&host);
 }
+
+Test(memory, small_buffers_that_are_cached_by_cpu_make_way)
+{
+    struct account account;
+    struct rope rope = {.allocator = &account.allocator};
+
+    host_init(&host, 16 * MIB, &counted, 0, MIB);
+    account_init(&account, &host);
+    for (int64_t bytes = KIB; bytes <= 32 * KIB; bytes *= 2) {
+        OK(rope_extend(&rope, bytes));
+        rope_release(&rope);
+    }
+    cr_assert_eq(host_usage(&host).cached, 63 * KIB);
+    cr_assert_eq(host.used, 0);
+    OK(rope_extend(&rope, MIB));
+    cr_assert_eq(rope.first->pool, &host.pinned, "the whole pinned budget can still be had");
+    rope_release(&rope);
+    OK(rope_extend(&rope, KIB));
+    rope_release(&rope);
+    cr_assert_eq(host_trim(&host), KIB);
+    cr_assert_eq(live, 0);
+    host_destroy(&host);
+}
+
+Test(memory, small_charges_count_as_one_and_large_ones_exactly)
+{
+    struct account account;
+
+    host_init(&host, GIB, NULL, 0, 0);
+    account_init(&account, &host);
+    for (int i = 0; i < 2; i++) {
+        OK(allocator_charge(&account.allocator, 100));
+        cr_assert_eq(host.used, account.least);
+    }
+    OK(allocator_charge(&account.allocator, GIB - 200));
+    cr_assert_eq(host.used, GIB);
+    allocator_refund(&account.allocator, GIB - 1);
+    cr_assert_eq(host.used, account.least);
+    allocator_refund(&account.allocator, 1);
+    cr_assert_eq(host.used, 0);
+    host_destroy(&host);
+}

@@ -271,6 +271,25 @@ BACKEND_TEST(solve_triangular)
     check_structure(ctx, STRUCTURE_UPPER);
 }
 
+/* A GPU gives each of the first to a block, and cuts the last into blocks. */
+BACKEND_TEST(solve_by_blocks)
+{
+    static const struct system shapes[] = {{.batch = 2, .n = 97, .columns = 5},
+                                           {.batch = 1, .n = 160, .columns = 2},
+                                           {.batch = 1, .n = 300, .columns = 11}};
+
+    for (int i = 0; i < COUNT_OF(shapes); i++)
+        for (enum structure structure = 0; structure < STRUCTURE_COUNT; structure++) {
+            struct system s = shapes[i];
+
+            s.dtype = DTYPE_FLOAT32 + (i + structure) % 4;
+            s.structure = structure;
+            s.kind = MIDDLING;
+            s.transposed = random_below(2);
+            check_system(ctx, s);
+        }
+}
+
 BACKEND_TEST(solve_past_the_limits_of_a_grid)
 {
     for (enum structure structure = 0; structure < STRUCTURE_COUNT; structure++) {
