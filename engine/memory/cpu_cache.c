@@ -34,10 +34,22 @@ static struct block *remove_block(struct cpu_cache_shard *shard, int64_t size)
     return block;
 }
 
+/* Other CPUs' blocks come before new ones, since pinning memory may have to wait for the device. */
+static struct block *find_block(struct cpu_cache *cache, int64_t size)
+{
+    int own = thread_shard();
+    struct block *block = remove_block(&cache->shards[own], size);
+
+    if (block || pool_has_cached(cache->pool, size))
+        return block;
+    for (int i = 1; i < SHARDS && !block; i++)
+        block = remove_block(&cache->shards[(own + i) % SHARDS], size);
+    return block;
+}
+
 struct block *cpu_cache_take(struct cpu_cache *cache, int64_t size)
 {
-    struct block *block =
-        size <= LARGEST_CACHED ? remove_block(&cache->shards[thread_shard()], size) : NULL;
+    struct block *block = size <= LARGEST_CACHED ? find_block(cache, size) : NULL;
 
     if (block) {
         *block = (struct block){.data = block->data, .size = block->size, .pool = block->pool};

@@ -200,6 +200,16 @@ void pool_give(struct block *block)
     pthread_mutex_unlock(&pool->lock);
 }
 
+bool pool_has_cached(struct pool *pool, int64_t bytes)
+{
+    busy_lock(&pool->lock);
+
+    bool has = pool->cache[class_of(pool_round(bytes))];
+
+    pthread_mutex_unlock(&pool->lock);
+    return has;
+}
+
 bool pool_set_aside(struct pool *pool, int64_t bytes)
 {
     busy_lock(&pool->lock);

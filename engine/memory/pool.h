@@ -58,6 +58,9 @@ int64_t pool_round(int64_t bytes);
 struct block *pool_take(struct pool *pool, int64_t bytes);
 void pool_give(struct block *block);
 
+/* Whether pool_take would now find such a block in the cache. */
+bool pool_has_cached(struct pool *pool, int64_t bytes);
+
 /* Takes bytes out of the budget, and trims the cache to fit. Returns false if there is no room. */
 bool pool_set_aside(struct pool *pool, int64_t bytes);
 void pool_return_aside(struct pool *pool, int64_t bytes);

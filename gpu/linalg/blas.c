@@ -50,12 +50,15 @@ enum status gpu_matrix_pointers(struct ctx *ctx, const struct tensor *stack, voi
 static enum status trsm_by_blocks(struct ctx *ctx, const struct tensor *a, struct triangle triangle,
                                   const struct tensor *x)
 {
+    enum { GRAIN = 32 };
     struct tensor turned = triangle.adjoint ? *a : tensor_transposed(a);
     struct tensor sides = tensor_transposed(x);
     bool backwards = triangle.upper != triangle.adjoint;
 
     for (int64_t left = x->shape[1], size; left > 0; left -= size) {
-        size = min_i64(TRSV_BLOCK, left);
+        /* The blocks are of like size, since gemm cannot conjugate one that is a single column. */
+        size =
+            min_i64(left, divide_up(divide_up(left, divide_up(left, TRSV_BLOCK)), GRAIN) * GRAIN);
 
         int64_t first = backwards ? left - size : x->shape[1] - left;
         int64_t rest = backwards ? 0 : first + size;

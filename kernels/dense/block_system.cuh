@@ -64,7 +64,7 @@ struct block_system : small_system<T, true> {
         __syncwarp();
 
         T top = a(k, k), pivot = read == PART_ALL ? a(chosen, k) : T(sqrt(real_part(top)));
-        T reciprocal = T(1) / pivot;
+        T reciprocal = size_of(pivot) == 0 ? T(0) : T(1) / pivot;
 
         /* The correction makes a quotient exact if it can be, as it is for two equal rows. */
 #pragma unroll
@@ -79,10 +79,7 @@ struct block_system : small_system<T, true> {
             pivots[k] = chosen;
     }
 
-    /*
-     * The warp that has the next column finishes it at once, so a step needs only one barrier. A
-     * pivot of 0 gives NaN.
-     */
+    /* The warp that has the next column finishes it at once, so a step needs only one barrier. */
     __device__ void factor()
     {
         T held[ROWS], multipliers[ROWS];

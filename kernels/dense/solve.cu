@@ -58,26 +58,33 @@ __global__ void __maxnreg__(System::REGISTERS)
         atomicMin(least, bits);
 }
 
+/* The size alone decides between a warp and a block, so all routes give the same factors. */
+template <typename T>
+team_layout layout_for(const launch *where, int64_t count, int64_t n, bool solves)
+{
+    if (n <= LARGEST_SMALL_SOLVE)
+        return plan_systems<T>(where, count, n, solves);
+    return n <= LARGEST_BLOCK_SOLVE ? plan_block_systems<T>(where, count, n) : team_layout{};
+}
+
 template <typename T>
 team_layout layout_of(const launch *where, const small_solve *s)
 {
-    if (tensor_rows(&s->a) > LARGEST_SMALL_SOLVE)
-        return plan_block_systems<T>(where, s->batch.count, tensor_rows(&s->a));
-    return plan_systems<T>(where, s->batch.count, tensor_rows(&s->a),
-                           s->check || s->gives == SMALL_SOLUTION);
+    return layout_for<T>(where, s->batch.count, tensor_rows(&s->a),
+                         s->check || s->gives == SMALL_SOLUTION);
 }
 
 /* Factors by LU if there is a `perm`, and else by Cholesky's method. */
-template <typename T>
-__global__ void factor_in_place(team_layout layout, T *matrices, int n, int64_t *perm,
-                                int32_t *info)
+template <typename T, typename System>
+__global__ void __maxnreg__(System::REGISTERS)
+    factor_in_place(team_layout layout, T *matrices, int n, int64_t *perm, int32_t *info)
 {
     team<T> own(layout);
 
     if (!own.has_work)
         return;
 
-    small_system<T> f(own, n, perm ? PART_ALL : PART_HERMITIAN);
+    System f(own, n, perm ? PART_ALL : PART_HERMITIAN);
     T *a = matrices + own.matrix * n * n;
     bool failed = false;
 
@@ -91,7 +98,7 @@ __global__ void factor_in_place(team_layout layout, T *matrices, int n, int64_t 
         failed |= !(real_part(f.a(row, row)) > 0);
     }
     if (info)
-        info[own.matrix] = any_lane(failed, own.lanes);
+        info[own.matrix] = f.over_team(failed, larger<real_of<T>>) > 0;
 }
 
 } // namespace
@@ -117,9 +124,8 @@ cudaError_t kernel_small_solve(const launch *where, const small_solve *s, void *
 
 bool kernel_takes_small_factor(const launch *where, const tensor *a)
 {
-    return a->shape[1] == a->shape[2] && a->shape[1] <= LARGEST_SMALL_SOLVE &&
-           dispatch_number(a->dtype, [&](auto tag) {
-               return plan_systems<decltype(tag)>(where, a->shape[0], a->shape[1], false).lanes > 0;
+    return a->shape[1] == a->shape[2] && dispatch_number(a->dtype, [&](auto tag) {
+               return layout_for<decltype(tag)>(where, a->shape[0], a->shape[1], false).lanes > 0;
            });
 }
 
@@ -127,9 +133,12 @@ cudaError_t kernel_small_factor(const launch *where, const tensor *a, int64_t *p
 {
     return dispatch_number(a->dtype, [&](auto tag) {
         using T = decltype(tag);
+        team_layout layout = layout_for<T>(where, a->shape[0], a->shape[1], false);
 
-        return launch_teams<T>(where, plan_systems<T>(where, a->shape[0], a->shape[1], false),
-                               factor_in_place<T>, static_cast<T *>(a->data),
-                               static_cast<int>(a->shape[1]), perm, info);
+        return launch_teams<T>(where, layout,
+                               layout.lanes > WARP ? factor_in_place<T, block_system<T>>
+                                                   : factor_in_place<T, small_system<T>>,
+                               static_cast<T *>(a->data), static_cast<int>(a->shape[1]), perm,
+                               info);
     });
 }
