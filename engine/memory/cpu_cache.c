@@ -57,7 +57,12 @@ struct block *cpu_cache_take(struct cpu_cache *cache, int64_t size)
     }
     if ((block = pool_take(cache->pool, size)))
         return block;
-    cpu_cache_flush(cache); /* its blocks may be what fills the pool */
+
+    struct pool_usage usage = pool_usage(cache->pool);
+
+    if (size > pool_room(&usage) + cpu_cache_bytes(cache))
+        return NULL;
+    cpu_cache_flush(cache); /* its blocks are what fills the pool */
     return pool_take(cache->pool, size);
 }
 

@@ -451,7 +451,8 @@ static enum status run_directly(struct scheduler *scheduler, struct job *job)
             scheduler_fail(scheduler);
             *error_last() = error;
         }
-        return status;
+        if (!status_lacks_room(status))
+            return status;
     }
     return STATUS_DEVICE_FULL;
 }

@@ -9,6 +9,7 @@
 template <typename T>
 struct block_system : small_system<T, true> {
     using base = small_system<T, true>;
+    using R = real_of<T>;
     using base::a;
     using base::n;
     using base::origins;
@@ -49,7 +50,7 @@ struct block_system : small_system<T, true> {
     /* One warp turns column k, which it holds from row k on, into its part of l. */
     __device__ __forceinline__ void finish_column(T (&held)[ROWS], int k) const
     {
-        real_of<T> largest = -1;
+        R largest = -1;
         int chosen = k;
 
         write_column(held, k, k);
@@ -172,7 +173,7 @@ struct block_system : small_system<T, true> {
     }
 
     /* Divides each column by its pivot, but for the pivot itself and LU's l, which has ones. */
-    __device__ void scale_columns() const
+    __device__ void scale_columns()
     {
         __syncthreads();
         for (int column = warp; column < n; column += warps) {
@@ -180,17 +181,26 @@ struct block_system : small_system<T, true> {
 
             if (lane == 0)
                 reciprocals[column] = reciprocal;
-            for (int row = lane; row < (read == PART_ALL ? column : n); row += WARP)
-                if (row != column)
-                    a(row, column) = a(row, column) * reciprocal;
+            for (int row = lane; row < (read == PART_ALL ? column : n); row += WARP) {
+                if (row == column)
+                    continue;
+
+                T element = a(row, column);
+
+                a(row, column) = element * reciprocal;
+                /* An element that counts in its own row must not underflow. */
+                this->is_valid &=
+                    size_of(a(row, column)) >= least_size<R> ||
+                    size_of(element) <= epsilon<R> * epsilon<R> * size_of(a(row, row));
+            }
         }
         __syncthreads();
     }
 
     /* The identity's columns are taken in the order of their ones, after pivoting. */
-    __device__ real_of<T> solve_columns(const right_sides<T> &b)
+    __device__ R solve_columns(const right_sides<T> &b)
     {
-        real_of<T> inverse_norm = 0;
+        R inverse_norm = 0;
 
         scale_columns();
         for (int first = warp * SIDES; first < b.count; first += warps * SIDES) {
@@ -211,7 +221,7 @@ struct block_system : small_system<T, true> {
             for (int j = 0; j < SIDES; j++) {
                 int side = min(first + j, b.count - 1);
                 int column = side < b.given ? side : b.given + origins[side - b.given];
-                real_of<T> norm = 0;
+                R norm = 0;
 
                 if (first + j >= b.count)
                     break;
@@ -226,7 +236,7 @@ struct block_system : small_system<T, true> {
                 inverse_norm = side < b.given ? inverse_norm : larger(norm, inverse_norm);
             }
         }
-        return this->over_team(inverse_norm, larger<real_of<T>>);
+        return this->over_team(inverse_norm, larger<R>);
     }
 };
 

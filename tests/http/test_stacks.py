@@ -77,6 +77,14 @@ def test_inverses_determinants_and_conditions_beyond_a_warp(server, rng, dtype):
         assert reply.status == 422 or reply.json["meta"]["warnings"][0]["code"] == "ill_conditioned"
 
 
+@pytest.mark.parametrize("assume", ["general", "upper"])
+def test_rows_of_very_unequal_size_lose_no_term(server, dtype, assume):
+    a, small = np.eye(65, dtype=dtype), np.finfo(dtype).tiny ** 0.66
+    a[0, :2], a[1, 1] = small, 1 / small
+    x = server.result("solve", a=a, b=a.sum(1), assume=assume, check=False)
+    assert_ratio(abs(x - 1), 1, dtype, 30)
+
+
 @pytest.mark.parametrize("transposed", [False, True])
 def test_large_triangles_with_few_columns(server, backend, rng, dtype, transposed):
     shapes = [(1, 257, 2), (2, 513, 5), (1, 767, 64), (3, 600, 9), (1, 1031, 17), (1, 512, 65)]
