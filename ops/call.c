@@ -1,6 +1,7 @@
 #include "ops/call.h"
 
 #include "ops/conversion.h"
+#include "ops/entries.h"
 #include "ops/promotion.h"
 
 #include <math.h>
@@ -46,6 +47,24 @@ enum status call_check_given(const struct call *call)
     return STATUS_OK;
 }
 
+/* Sorting an entry, or searching for it, takes about as long as this many arithmetic operations. */
+#define ENTRY_WORK 100
+
+/* Replaces what `plan` has said of the work on dense matrices. */
+static void plan_sparse_form(struct call *call)
+{
+    call->is_view = call->takes_expressions = false;
+    call->out->sparse |= call->form->list != NULL;
+    call->workspace = 0;
+    call->work = (double)tensor_bytes(call->out);
+    for (int i = 0; i < call->input_count; i++) {
+        call->operand[i].densifies &= call->form->needs_dense_inputs;
+        if (call->operand[i].given)
+            call->work += ENTRY_WORK * (double)(call->in[i].sparse ? call->in[i].entries
+                                                                   : tensor_count(&call->in[i]));
+    }
+}
+
 enum status call_plan(struct call *call)
 {
     const struct op *op = call->op;
@@ -60,6 +79,8 @@ enum status call_plan(struct call *call)
     call->warns_of_rounding = !call->is_standard || integers_have_no_common_type(call);
     call->takes_expressions = op->takes_expressions;
     TRY(op->plan(call));
+    if (op->choose_sparse && (call->form = op->choose_sparse(call)))
+        plan_sparse_form(call);
     for (int i = 0; i < call->input_count; i++)
         if (call->operand[i].dtype == DTYPE_COUNT)
             call->operand[i].dtype =
@@ -87,10 +108,38 @@ enum status call_validate(struct ctx *ctx, const struct call *call)
     return call->op->validate ? call->op->validate(ctx, call) : STATUS_OK;
 }
 
+bool call_is_late(const struct call *call)
+{
+    return call->form ? call->form->list != NULL : call->op->measure != NULL;
+}
+
+static enum status list_entries(struct ctx *ctx, struct call *call)
+{
+    TRY(ctx_host_scratch(ctx, sizeof(struct entries), &call->measured));
+
+    struct entries *list = call->measured;
+
+    TRY(call->form->list(ctx, call, list));
+    list->rows = call->out->shape[0];
+    list->columns = call->out->shape[1];
+    call->out->entries = entries_count(list);
+    return STATUS_OK;
+}
+
 enum status call_prepare(struct ctx *ctx, struct call *call)
 {
     for (int i = 0; i < call->input_count; i++)
         if (!conversion_is_on_demand(call, i))
             TRY(conversion_apply(ctx, call, i));
-    return call->op->measure ? call->op->measure(ctx, call) : STATUS_OK;
+    if (!call_is_late(call))
+        return STATUS_OK;
+    return call->form ? list_entries(ctx, call) : call->op->measure(ctx, call);
+}
+
+enum status call_run(struct ctx *ctx, struct call *call)
+{
+    if (!call->form)
+        return call->op->run(ctx, call);
+    return call->form->list ? entries_write(ctx, call->measured, call->out)
+                            : call->form->run(ctx, call);
 }

@@ -26,3 +26,9 @@ enum status call_validate(struct ctx *ctx, const struct call *call);
 
 /* Converts the inputs of a validated call, and measures its outputs. It can then be run. */
 enum status call_prepare(struct ctx *ctx, struct call *call);
+
+/* Writes the outputs, which have their memory by now. */
+enum status call_run(struct ctx *ctx, struct call *call);
+
+/* Whether the size of a planned call's outputs is known only after call_prepare. */
+bool call_is_late(const struct call *call);

@@ -7,6 +7,8 @@
 #include <math.h>
 #include <stdio.h>
 
+enum { LEAST_LARGE_MATRIX = 1 << 22 }; /* elements */
+
 static bool may_lose(const struct call *call, int input, struct conversion conversion)
 {
     enum dtype own = call->in[input].dtype, dtype = conversion.dtype;
@@ -71,8 +73,8 @@ static enum dtype target_of(const struct call *call, int input)
 {
     const struct operand *operand = &call->operand[input];
 
-    return call->in[input].sparse && !operand->densifies ? dtype_widened(call->dtype)
-                                                         : operand->dtype;
+    return call->in[input].sparse && !operand->densifies && !call->form ? dtype_widened(call->dtype)
+                                                                        : operand->dtype;
 }
 
 static bool may_overflow(const struct call *call, int input)
@@ -174,7 +176,7 @@ bool conversion_is_needed(const struct call *call, int input)
 
     if (!call->operand[input].given || t->sparse)
         return call->operand[input].densifies;
-    if (call->takes_expressions || call->op->casts_inputs)
+    if (call->takes_expressions || call->op->casts_inputs || call->form)
         return false;
     if (t->dtype != call->operand[input].dtype)
         return true;
@@ -202,6 +204,17 @@ static enum status convert(struct ctx *ctx, void *origin, enum derivation kind, 
     return STATUS_OK;
 }
 
+static void warn_if_large(const struct call *call, int input)
+{
+    const struct tensor *t = &call->in[input];
+
+    if (tensor_count(t) >= LEAST_LARGE_MATRIX)
+        notes_warn(call->notes, "made_dense",
+                   "%s makes the sparse %s %s dense, which takes %.3g GB; " KEEP_SPARSE_ADVICE,
+                   call->op->name, input_name(call, input).text, tensor_shape_text(t).text,
+                   1e-9 * (double)(tensor_count(t) * dtype_size(call->operand[input].dtype)));
+}
+
 enum status conversion_apply(struct ctx *ctx, const struct call *call, int input)
 {
     struct operand *operand = &call->operand[input];
@@ -209,6 +222,8 @@ enum status conversion_apply(struct ctx *ctx, const struct call *call, int input
 
     if (!conversion_is_needed(call, input))
         return STATUS_OK;
+    if (operand->densifies)
+        warn_if_large(call, input);
     if (is_on_demand)
         TRY(warn_of_rounding(ctx, call, input));
     /* Another input may have the same source, and be converted to another type. */

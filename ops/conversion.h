@@ -6,6 +6,10 @@
 
 #include "ops/op.h"
 
+#define KEEP_SPARSE_ADVICE                                                                         \
+    "with \"keep_sparse\": true, sums, products and parts of sparse matrices stay sparse, and cg " \
+    "and gmres solve with them"
+
 /* The first element that a conversion loses. */
 struct loss {
     bool found;

@@ -3,14 +3,15 @@
 #include "core/util.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
-/* Fails, naming one of them, if some indices are out of range. This waits for the device. */
-static enum status check_range(struct ctx *ctx, const struct tensor *indices,
-                               const struct tensor *x, int axis)
+enum status array_find_stray(struct ctx *ctx, const struct tensor *indices, int64_t least,
+                             int64_t length, struct stray_index *stray)
 {
     struct walk walk = walk_over(indices->rank, indices, NULL, NULL);
-    int64_t length = x->shape[axis], at;
+    int64_t at;
 
+    stray->found = false;
     for (enum reduce_kind kind = REDUCE_ARGMAX; kind <= REDUCE_ARGMIN && walk.count > 0; kind++) {
         alignas(DTYPE_MAX_SIZE) char element[DTYPE_MAX_SIZE];
         struct tensor found;
@@ -23,16 +24,30 @@ static enum status check_range(struct ctx *ctx, const struct tensor *indices,
 
         wide_int index = dtype_load_integer(indices->dtype, element);
 
-        if (index < -length || index >= length)
-            return FAIL_AT(STATUS_INDEX_OUT_OF_RANGE, "indices",
-                           "indices%s is %s%" PRIu64 ", and axis %d of shape %s has %" PRId64
-                           " elements; indices count from 0, or from the end if negative",
-                           indices->rank ? shape_index_text(indices->rank, indices->shape, at).text
-                                         : "",
-                           index < 0 ? "-" : "", (uint64_t)(index < 0 ? -index : index), axis,
-                           tensor_shape_text(x).text, length);
+        stray->found = index < least || index >= length;
+        if (!stray->found)
+            continue;
+        snprintf(stray->text, sizeof stray->text, "%s is %s%" PRIu64,
+                 indices->rank ? shape_index_text(indices->rank, indices->shape, at).text : "",
+                 index < 0 ? "-" : "", (uint64_t)(index < 0 ? -index : index));
+        break;
     }
     return STATUS_OK;
+}
+
+enum status array_check_indices(struct ctx *ctx, const struct tensor *indices,
+                                const struct tensor *x, int axis)
+{
+    int64_t length = x->shape[axis];
+    struct stray_index stray;
+
+    TRY(array_find_stray(ctx, indices, -length, length, &stray));
+    if (!stray.found)
+        return STATUS_OK;
+    return FAIL_AT(STATUS_INDEX_OUT_OF_RANGE, "indices",
+                   "indices%s, and axis %d of shape %s has %" PRId64
+                   " elements; indices count from 0, or from the end if negative",
+                   stray.text, axis, tensor_shape_text(x).text, length);
 }
 
 /* The operands of an indexing, which all have the shape of the first. */
@@ -86,7 +101,7 @@ static enum status gather(struct ctx *ctx, const struct operands *operands, cons
 
     if (indexing.walk.count > 0)
         TRY(ctx->backend->math.gather(ctx, &indexing, &in_range));
-    return in_range ? STATUS_OK : check_range(ctx, indices, x, axis);
+    return in_range ? STATUS_OK : array_check_indices(ctx, indices, x, axis);
 }
 
 enum status array_take(struct ctx *ctx, const struct tensor *out, const struct tensor *x,
@@ -183,7 +198,7 @@ enum status array_scatter(struct ctx *ctx, enum scatter_mode mode, const struct 
         TRY(replace(ctx, out, x, indices, *values, axis, &in_range));
     else
         TRY(combine(ctx, mode, out, x, indices, values, axis, &in_range));
-    return in_range ? STATUS_OK : check_range(ctx, indices, x, axis);
+    return in_range ? STATUS_OK : array_check_indices(ctx, indices, x, axis);
 }
 
 enum status array_scatter_outcome(struct ctx *ctx, enum scatter_mode mode, const struct tensor *x,

@@ -3,6 +3,20 @@
 
 #include "ops/arrays.h"
 
+/* An index that is out of range. */
+struct stray_index {
+    bool found;
+    char text[sizeof(struct shape_text) + 32]; /* like "[2] is 7"; it follows the input's name */
+};
+
+/* Waits, and looks for an index that is below `least`, or at least `length`. */
+enum status array_find_stray(struct ctx *ctx, const struct tensor *indices, int64_t least,
+                             int64_t length, struct stray_index *stray);
+
+/* Fails, at the field `indices`, if one is out of range for an axis of x. This waits too. */
+enum status array_check_indices(struct ctx *ctx, const struct tensor *indices,
+                                const struct tensor *x, int axis);
+
 /*
  * Sets out = x[..., indices, ...] along an axis, as numpy.take does. Fails, at the field `indices`,
  * for an index that is out of range.

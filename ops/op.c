@@ -150,6 +150,27 @@ enum status require_real(const struct call *call)
     return STATUS_OK;
 }
 
+enum status require_indices(const struct call *call, int input)
+{
+    const char *name = call->op->inputs[input].name;
+    enum dtype dtype = call->in[input].dtype;
+
+    if (dtype == DTYPE_BOOL)
+        return FAIL_AT(
+            STATUS_INVALID_ARGUMENT, name,
+            "indices are bools, and must be integers; nonzero gives the indices of a mask");
+    if (!dtype_is_computing(dtype) || tensor_count(&call->in[input]) == 0)
+        return STATUS_OK;
+    if (call->operand[input].literal.known)
+        return FAIL_AT(STATUS_INVALID_ARGUMENT, name,
+                       "indices must be whole numbers that 64 bits can hold");
+    return FAIL_AT(
+        STATUS_INVALID_ARGUMENT, name,
+        "indices are %s, and must be integers; astype converts them. Arithmetic keeps integers "
+        "only under \"promotion\": \"standard\", and a stored list only with a dtype",
+        dtype_names[dtype]);
+}
+
 enum status param_element(const struct call *call, int index, enum dtype dtype, void *element)
 {
     const struct param_value *value = &call->param[index];
@@ -196,10 +217,11 @@ enum status call_plan_view(struct call *call, const struct tensor *view)
 {
     call->is_view = !call->operand->densifies;
     call->view = *view;
+    call->view.sparse = false; /* it is a view of the dense matrix */
     /* Operations may rely on a packed tensor's strides even along axes of length 1. */
-    if (tensor_is_packed(view, ORDER_C))
+    if (tensor_is_packed(&call->view, ORDER_C))
         tensor_pack(&call->view, ORDER_C);
-    else if (tensor_is_packed(view, ORDER_F))
+    else if (tensor_is_packed(&call->view, ORDER_F))
         tensor_pack(&call->view, ORDER_F);
     return tensor_init(call->out, view->dtype, view->rank, view->shape);
 }

@@ -78,6 +78,7 @@ struct call {
     struct param_value param[MAX_PARAMS];
     const void *detail; /* what an operation with no route needs besides parameters */
     bool tf32;
+    bool keeps_sparse;
     bool replaces_first;    /* its result is to be stored over its first input */
     bool is_standard;       /* the rule of promotion is `standard`, not `floating` */
     bool warns_of_rounding; /* where an integer input loses digits in the floating type */
@@ -90,8 +91,9 @@ struct call {
     struct tensor view; /* of the first input */
     bool keeps_first;   /* see may_overwrite */
     bool appends;       /* it keeps all of that input, and only adds rows */
-    double work;        /* estimated arithmetic operations */
-    int64_t workspace;  /* device scratch that `run` is sure to need, in bytes; it may take more */
+    const struct sparse_form *form; /* what `choose_sparse` gave; or NULL */
+    double work;                    /* estimated arithmetic operations */
+    int64_t workspace; /* device scratch that `run` is sure to need, in bytes; it may take more */
 
     /* Set by the run. */
     double spare_work; /* how much more than `work` the request's limit allows */
@@ -130,6 +132,12 @@ struct op {
      * elements. `dtype` arrives as the inputs' promoted type, and may be changed.
      */
     enum status (*plan)(struct call *call);
+    /*
+     * After `plan`, returns a way to do the call that makes no sparse matrix dense, or NULL. That
+     * then stands in for `measure` and `run`, and gets the inputs uncast; see entries.h. May be
+     * NULL.
+     */
+    const struct sparse_form *(*choose_sparse)(struct call *call);
     /* Checks the inputs' elements before anything is written. May be NULL. */
     enum status (*validate)(struct ctx *ctx, const struct call *call);
     /* Sets the shapes of outputs whose size depends on the elements. May be NULL. */
@@ -162,7 +170,7 @@ struct op {
      */
     bool may_overwrite;
     const char *example;        /* a request body */
-    const char *example_result; /* the `data` of its first output, as a list */
+    const char *example_result; /* the `data` of its first output, or of its values, as a list */
 };
 
 int op_input_count(const struct op *op);
@@ -205,6 +213,9 @@ enum status call_evaluate(struct ctx *ctx, struct call *call);
 
 /* Fails for a complex input. */
 enum status require_real(const struct call *call);
+
+/* Fails unless an input holds integers, or nothing. */
+enum status require_indices(const struct call *call, int input);
 
 /* Converts a PARAM_ELEMENT to a type. Fails if that changes it by more than a float's rounding. */
 enum status param_element(const struct call *call, int index, enum dtype dtype, void *element);

@@ -10,9 +10,9 @@ static const struct op *const singles[] = {
 };
 
 static const struct op *const families[] = {
-    ops_det,       ops_rank,        ops_eigen,  ops_krylov, ops_pool, ops_fft,
-    ops_functions, ops_elementwise, ops_reduce, ops_scan,   ops_sort, ops_sets,
-    ops_index,     ops_shape,       ops_join,   ops_create,
+    ops_det,       ops_rank,        ops_eigen,  ops_krylov, ops_pool,     ops_fft,
+    ops_functions, ops_elementwise, ops_reduce, ops_scan,   ops_sort,     ops_sets,
+    ops_index,     ops_shape,       ops_join,   ops_create, ops_assemble,
 };
 
 const struct op *op_at(int index)

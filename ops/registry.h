@@ -11,7 +11,7 @@ extern const struct op op_gemm, op_solve, op_inv, op_lstsq, op_lu, op_cholesky, 
 /* Each of these arrays ends with an operation that has no name. */
 extern const struct op ops_det[], ops_rank[], ops_eigen[], ops_krylov[], ops_pool[], ops_fft[],
     ops_functions[], ops_elementwise[], ops_reduce[], ops_scan[], ops_sort[], ops_sets[],
-    ops_index[], ops_shape[], ops_join[], ops_create[];
+    ops_index[], ops_shape[], ops_join[], ops_create[], ops_assemble[];
 
 /* A PATCH of a tensor runs these. They have no route of their own. */
 extern const struct op op_write_tile, op_append_rows;

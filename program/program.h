@@ -22,7 +22,7 @@ struct step {
     const struct op *op;
     const struct param_value *params; /* one for each that the operation declares */
     const void *detail;               /* see `struct call`; it must be in the program's arena */
-    bool tf32, is_standard;
+    bool tf32, is_standard, keeps_sparse;
     int input_count, output_count;
     const int *inputs; /* slots, or NO_SLOT for an optional input that is absent */
     int first_output;  /* the outputs are consecutive slots */

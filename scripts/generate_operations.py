@@ -15,6 +15,7 @@ COMMON = {
     "timeout_ms",
     "precision",
     "promotion",
+    "keep_sparse",
     "store",
 }
 PLAIN = {"boolean": "bool", "integer": "int", "number": "float", "string": "str"}

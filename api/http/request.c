@@ -34,6 +34,9 @@ const struct param common_params[COMMON_COUNT] = {
     [COMMON_PROMOTION] = {"promotion", PARAM_CHOICE,
                           "Whether integers become floats, or stay as in the array API standard",
                           .choices = promotions},
+    [COMMON_KEEP_SPARSE] = {"keep_sparse", PARAM_BOOL,
+                            .doc =
+                                "Whether sums, products and parts of sparse matrices are sparse"},
 };
 
 void request_shorten_deadline(const struct request *request, const struct param_value *timeout)

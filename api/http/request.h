@@ -20,6 +20,7 @@ enum {
     COMMON_TIMEOUT,
     COMMON_PRECISION, /* this and those after it may also stand in a step */
     COMMON_PROMOTION,
+    COMMON_KEEP_SPARSE,
     COMMON_COUNT,
     STEP_COMMON_COUNT = COMMON_COUNT - COMMON_PRECISION
 };

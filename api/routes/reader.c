@@ -66,6 +66,7 @@ static enum status add_step(struct reader *reader, const struct op *op, json_t *
     *step = program_step(op, params, inputs);
     step->tf32 = common[COMMON_PRECISION].integer == PRECISION_TF32;
     step->is_standard = common[COMMON_PROMOTION].integer == PROMOTION_STANDARD;
+    step->keeps_sparse = common[COMMON_KEEP_SPARSE].integer;
     step->input_count += listed ? listed - 1 : 0;
     for (int i = 0; i < op_input_count(op); i++) {
         const struct port *port = &op->inputs[i];

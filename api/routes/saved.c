@@ -210,8 +210,8 @@ enum status handle_call_program(struct request *request)
     request_shorten_deadline(request, &common[COMMON_TIMEOUT]);
     TRY(params_read(&batch_param, 1, request->definition, NULL, &batch));
     job->batch.key = batch.integer ? value : NULL;
-    job->batch.variant =
-        (int)(2 * common[COMMON_PRECISION].integer + common[COMMON_PROMOTION].integer);
+    for (int i = COMMON_PRECISION; i < COMMON_COUNT; i++) /* each of these has two values */
+        job->batch.variant = 2 * job->batch.variant + (int)common[i].integer;
     job->batch.size = 1;
     TRY(point_at_step(read_program(request, request->definition, false)));
     return point_at_step(run_and_reply(request));

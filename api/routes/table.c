@@ -23,8 +23,9 @@
 
 static const char *const program_members[] = {"inputs", "steps", "outputs", NULL};
 static const char *const definition_members[] = {
-    "inputs", "steps",  "outputs",  "arguments",  "batch",     "store",     "encoding",
-    "order",  "device", "priority", "timeout_ms", "precision", "promotion", NULL};
+    "inputs",     "steps",     "outputs",   "arguments",   "batch",
+    "store",      "encoding",  "order",     "device",      "priority",
+    "timeout_ms", "precision", "promotion", "keep_sparse", NULL};
 static const char *const module_members[] = {"source", "ptx", "cubin", "link", "options", NULL};
 static const char *const launch_members[] = {"args", "launch", NULL};
 

@@ -150,7 +150,7 @@ bool fusion_defers(const struct call *call, const struct slot *out)
             return false;
         nodes += call->operand[i].expression ? call->operand[i].expression->code.node_count : 0;
     }
-    return call->op->express && !out->plan.needs_memory &&
+    return call->op->express && !call->form && !out->plan.needs_memory &&
            (out->readers <= 1 || nodes <= MOST_REPEATED_NODES);
 }
 

@@ -109,7 +109,8 @@ enum status slot_allocate(struct slots *slots, struct slot *slot, const struct t
 {
     const struct slot *target = slot->plan.target;
 
-    if (target && tensor_is_like(&target->tensor, tensor) && tensor_is_packed(tensor, ORDER_C)) {
+    if (target && !tensor->sparse && tensor_is_like(&target->tensor, tensor) &&
+        tensor_is_packed(tensor, ORDER_C)) {
         slot_share(slot, target, &target->tensor);
         return STATUS_OK;
     }
@@ -313,6 +314,8 @@ static enum status prepare_late_result(struct slots *slots, int output, const st
     struct result *result = &slots->invocation->results[output];
 
     TRY(tensor_init(&result->tensor, from->tensor.dtype, from->tensor.rank, from->tensor.shape));
+    result->tensor.sparse = from->tensor.sparse;
+    result->tensor.entries = from->tensor.entries;
     if (result->change)
         return prepare_value(slots, output);
     rope_release(result->bytes); /* from an attempt that found no room */

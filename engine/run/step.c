@@ -55,6 +55,7 @@ enum status step_plan(struct run *run, const struct step *step, struct call *cal
         call->param[i] = step->params[i];
     call->detail = step->detail;
     call->tf32 = step->tf32;
+    call->keeps_sparse = step->keeps_sparse;
     call->replaces_first =
         step->op->may_overwrite && run_slot(run, step->first_output)->plan.replaces_input;
     call->is_standard = step->is_standard;
@@ -203,7 +204,7 @@ static enum status compute(struct run *run, const struct step *step)
     } else {
         TRY(call_prepare(run->ctx, call));
         TRY(allocate_outputs(run, step));
-        TRY(step->op->run(run->ctx, call));
+        TRY(call_run(run->ctx, call));
     }
     return run_memory_end_step(&run->slots.memory);
 }
@@ -226,6 +227,8 @@ static enum status charge_late_work(struct run *run)
 static enum status plan_and_compute(struct run *run, const struct step *step, bool is_late)
 {
     TRY(plan_with_inputs(run, step));
+    for (int i = 0; i < step->output_count; i++)
+        run_slot(run, step->first_output + i)->is_late |= call_is_late(&run->call);
     TRY(is_late ? charge_late_work(run) : STATUS_OK);
     if (!run->invocation->saves_memory && run->call.is_view && !run->call.operand->expression)
         slot_share(run_slot(run, step->first_output), run_slot(run, step->inputs[0]),
@@ -315,7 +318,7 @@ enum status step_run(struct run *run, const struct step *step)
     bool is_late = step_is_late(run, step);
 
     for (int i = 0; i < step->output_count; i++)
-        run_slot(run, step->first_output + i)->is_late = is_late || step->op->measure;
+        run_slot(run, step->first_output + i)->is_late = is_late;
     run->total.steps++;
     if (run->ctx || !is_late)
         TRY(step_report(run, step, first_warning, plan_and_compute(run, step, is_late)));

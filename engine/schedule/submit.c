@@ -3,6 +3,7 @@
 #include "core/util.h"
 #include "engine/run/run.h"
 #include "engine/schedule/batch.h"
+#include "ops/conversion.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -287,9 +288,8 @@ enum status submit_job(struct scheduler *scheduler, struct job *job, struct watc
         size_t length = strlen(error->detail);
 
         snprintf(error->detail + length, sizeof error->detail - length,
-                 "; %s makes the sparse %s dense, while cg, gmres, svd with k and gemm with a "
-                 "dense operand do not",
-                 op->name, op_input(op, estimate->densified_input)->name);
+                 "; %s makes the sparse %s dense; " KEEP_SPARSE_ADVICE, op->name,
+                 op_input(op, estimate->densified_input)->name);
     }
     return status;
 }

@@ -1,6 +1,6 @@
 /* The operations that have no input: full, arange, eye and random. */
-#include "ops/arrays.h"
-#include "ops/op.h"
+#include "core/util.h"
+#include "ops/entries.h"
 
 #include <math.h>
 #include <string.h>
@@ -136,6 +136,31 @@ static enum status plan_eye(struct call *call)
     return plan_shape(call, call->param[DTYPE].integer);
 }
 
+static enum status run_sparse_eye(struct ctx *ctx, struct call *call)
+{
+    const struct tensor *out = call->out;
+    struct entries list = {out->shape[0], .columns = out->shape[1]};
+    struct expression keys = {0}, ones = {0};
+    int place = expression_count_up(&keys, out->entries);
+
+    TRY(vector_evaluate(ctx, &list.keys, out->entries, &keys,
+                        expression_with_whole(&keys, MAP_MULTIPLY, place, list.columns + 1)));
+    TRY(vector_evaluate(ctx, &list.values, out->entries, &ones,
+                        expression_number(&ones, out->dtype, 1)));
+    return entries_write(ctx, &list, out);
+}
+
+static const struct sparse_form *sparse_eye(struct call *call)
+{
+    static const struct sparse_form form = {.run = run_sparse_eye};
+
+    if (!call->keeps_sparse || call->out->rank != 2)
+        return NULL;
+    call->out->sparse = true;
+    call->out->entries = min_i64(call->out->shape[0], call->out->shape[1]);
+    return &form;
+}
+
 static enum status run_eye(struct ctx *ctx, struct call *call)
 {
     return array_identity(ctx, &call->out[0]);
@@ -203,6 +228,7 @@ const struct op ops_create[] = {
                    [DTYPE] = {DTYPE_PARAM(DTYPE_BOOL)}},
         .outputs = {{"result", .doc = "The matrix, or a stack of them"}},
         .plan = plan_eye,
+        .choose_sparse = sparse_eye,
         .run = run_eye,
         .example = "{\"shape\": [2, 3], \"encoding\": \"list\"}",
         .example_result = "[[1, 0, 0], [0, 1, 0]]",

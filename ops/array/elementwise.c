@@ -1,5 +1,5 @@
 /* The element-wise operations: those of the table of functions, and where, clip and astype. */
-#include "ops/arrays.h"
+#include "ops/entries.h"
 #include "ops/promotion.h"
 
 #include <inttypes.h>
@@ -177,6 +177,10 @@ static int express_function(const struct call *call, struct expression *e)
     .plan = (planner), .express = (builder), .run = call_evaluate, .takes_expressions = true,      \
     .takes_strides = true, .allows_zero_copy = true
 
+#define KEEPS_SPARSE(f)                                                                            \
+    ((f) == MAP_ADD || (f) == MAP_SUBTRACT || (f) == MAP_MULTIPLY || (f) == MAP_DIVIDE ||          \
+     (f) == MAP_NEGATIVE || (f) == MAP_ABS || (f) == MAP_CONJ)
+
 #define PORTS_1                                                                                    \
     .inputs = {{"x", .doc = "Any shape"}}, .outputs = {{"result", .doc = "The same shape"}}
 #define PORTS_2                                                                                    \
@@ -195,6 +199,7 @@ const struct op ops_functions[] = {
      .variant = MAP_##id,                                                                          \
      PORTS_##arity,                                                                                \
      ELEMENTWISE(plan_function, express_function),                                                 \
+     .choose_sparse = KEEPS_SPARSE(MAP_##id) ? sparse_elementwise : NULL,                          \
      .validate = MAP_##id == MAP_POW ? validate_power : NULL,                                      \
      .reading = READ_WHOLE,                                                                        \
      .example = EXAMPLE_##arity operands,                                                          \
@@ -333,7 +338,7 @@ const struct op ops_elementwise[] = {
     },
     {
         .name = "astype",
-        .summary = "x in another type, and dense. Integers saturate",
+        .summary = "x in another type, and dense unless keep_sparse is set. Integers saturate",
         .inputs = {{"x", .doc = "Any shape and type"}},
         .params = {[DTYPE] = {"dtype", PARAM_CHOICE, "The type", .choices = dtype_names,
                               .required = true},
@@ -343,6 +348,7 @@ const struct op ops_elementwise[] = {
                                  .choices = roundings}},
         .outputs = {{"result", .doc = "The same shape"}},
         ELEMENTWISE(plan_astype, express_astype),
+        .choose_sparse = sparse_elementwise,
         .validate = validate_astype,
         .reading = READ_WHOLE,
         .example = "{\"x\": [2.5, 300], \"dtype\": \"uint8\"}",

@@ -1,7 +1,7 @@
 /* The operations that go by indices or give them: take, take_along_axis, scatter and nonzero. */
 #include "ops/axes.h"
 #include "ops/conversion.h"
-#include "ops/indexing.h"
+#include "ops/entries.h"
 
 enum { X, INDICES, VALUES };
 enum { AXIS, MODE };
@@ -14,23 +14,8 @@ static const char *const modes[] = {[SCATTER_POSITION] = "set",
 
 static enum status check_indices(const struct call *call, int *axis)
 {
-    enum dtype dtype = call->in[INDICES].dtype;
-
     TRY(axis_check(call, AXIS, call->param[AXIS].integer, axis));
-    if (dtype == DTYPE_BOOL)
-        return FAIL_AT(
-            STATUS_INVALID_ARGUMENT, "indices",
-            "indices are bools, and must be integers; nonzero gives the indices of a mask");
-    if (!dtype_is_computing(dtype) || tensor_count(&call->in[INDICES]) == 0)
-        return STATUS_OK;
-    if (call->operand[INDICES].literal.known)
-        return FAIL_AT(STATUS_INVALID_ARGUMENT, "indices",
-                       "indices must be whole numbers that 64 bits can hold");
-    return FAIL_AT(
-        STATUS_INVALID_ARGUMENT, "indices",
-        "indices are %s, and must be integers; astype converts them. Arithmetic keeps integers "
-        "only under \"promotion\": \"standard\", and a stored list only with a dtype",
-        dtype_names[dtype]);
+    return require_indices(call, INDICES);
 }
 
 /* Describes x with the indices' axes in place of the one that they index. */
@@ -198,6 +183,7 @@ const struct op ops_index[] = {
         .params = {[AXIS] = {"axis", PARAM_INTEGER, "The axis to index", AXIS_RANGE}},
         .outputs = {{"result", .doc = "The axes of x, with those of indices in place of that one"}},
         .plan = plan_take,
+        .choose_sparse = sparse_take,
         .run = run_take,
         INDEXING,
         .example = "{\"x\": [10, 20, 30], \"indices\": [2, 0, -1]}",

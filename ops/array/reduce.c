@@ -1,5 +1,6 @@
 /* The reductions, and softmax. */
 #include "ops/axes.h"
+#include "ops/entries.h"
 #include "ops/promotion.h"
 
 #include <math.h>
@@ -38,6 +39,61 @@ static enum status plan_sum(struct call *call)
     if (call->op->variant != REDUCE_MEAN)
         call->dtype = promote_summed(call);
     return plan_reduced(call, call->dtype);
+}
+
+/* Redoes, with the values scaled down, the sums of finite values that overflowed on the way. */
+static enum status mend_overflows(struct ctx *ctx, struct entries list, int axis,
+                                  const struct tensor *out)
+{
+    struct expression shrinking = {0}, e = {0};
+    struct tensor shrunk;
+    bool any = false;
+
+    if (dtype_real(out->dtype) == DTYPE_FLOAT64 && entries_count(&list) > 0)
+        TRY(array_any(ctx, out, IS_NON_FINITE, &any));
+    if (!any)
+        return STATUS_OK;
+
+    int value = expression_load(&shrinking, &list.values);
+
+    TRY(vector_evaluate(ctx, &list.values, entries_count(&list), &shrinking,
+                        expression_apply(&shrinking, MAP_MULTIPLY, out->dtype, value,
+                                         expression_number(&shrinking, out->dtype, SUM_SHRINK))));
+    TRY(ctx_tensor(ctx, &shrunk, out->dtype, out->rank, out->shape));
+    TRY(entries_reduce(ctx, list, axis, MAP_ADD, &shrunk));
+
+    int sum = expression_load(&e, out), again = expression_load(&e, &shrunk);
+    int was_finite = expression_apply(&e, MAP_ISFINITE, out->dtype, sum, sum);
+    int is_finite = expression_apply(&e, MAP_ISFINITE, out->dtype, again, again);
+
+    again = expression_apply(&e, MAP_MULTIPLY, out->dtype, again,
+                             expression_number(&e, out->dtype, 1 / SUM_SHRINK));
+    is_finite = expression_apply(&e, MAP_GREATER, DTYPE_UINT8, is_finite, was_finite);
+    return ctx_evaluate(ctx, out, &e,
+                        expression_apply_3(&e, MAP_COPY_WHERE, out->dtype, is_finite, again, sum));
+}
+
+static enum status run_sparse_sum(struct ctx *ctx, struct call *call)
+{
+    struct tensor whole = tensor_reshaped(call->out, 0, NULL);
+    struct entries list;
+    unsigned axes;
+
+    TRY(axes_check(call, AXIS, NULL, &axes));
+    TRY(entries_of(ctx, &list, &call->in[X]));
+    TRY(ctx_pack(ctx, &list.values, call->dtype, ORDER_C));
+    if (axes != axis_bit(0) && axes != axis_bit(1))
+        return array_reduce(ctx, REDUCE_SUM, &whole, &list.values, ALL_AXES);
+    TRY(entries_reduce(ctx, list, axes == axis_bit(1), MAP_ADD, call->out));
+    return mend_overflows(ctx, list, axes == axis_bit(1), call->out);
+}
+
+static const struct sparse_form *sparse_sum(struct call *call)
+{
+    static const struct sparse_form form = {.run = run_sparse_sum};
+    const struct param_value *axis = &call->param[AXIS];
+
+    return call->in[X].sparse && (!axis->given || axis->axes > 0) ? &form : NULL;
 }
 
 /* A search of all of x goes in row-major order, so it is quicker on a copy of a transposed x. */
@@ -261,7 +317,7 @@ static enum status run_softmax(struct ctx *ctx, struct call *call)
         .variant = (kind), .plan = plan_variance, .run = run_variance
 
 const struct op ops_reduce[] = {
-    {REDUCTION("sum", REDUCE_SUM, plan_sum, "The sum", "[5, 7]")},
+    {REDUCTION("sum", REDUCE_SUM, plan_sum, "The sum", "[5, 7]"), .choose_sparse = sparse_sum},
     {REDUCTION("prod", REDUCE_PRODUCT, plan_sum, "The product", "[4, 10]")},
     {REDUCTION("mean", REDUCE_MEAN, plan_sum, "The mean", "[2.5, 3.5]")},
     {SPREAD("var", REDUCE_VARIANCE, "The variance", "[2.25, 2.25]")},

@@ -1,6 +1,7 @@
 /* The operations that rearrange elements or blank some, and take any type. */
 #include "core/util.h"
 #include "ops/axes.h"
+#include "ops/entries.h"
 
 #include <inttypes.h>
 
@@ -141,16 +142,41 @@ static enum status plan_triangle(struct call *call)
     return axes_plan_reduced(call, x->dtype, 0, true);
 }
 
+/* Adds whether to keep an element, from a node of its column less its row. */
+static int is_in_triangle(const struct call *call, struct expression *e, int diagonal)
+{
+    return expression_with_whole(e, call->op->variant == LOWER ? MAP_LESS_EQUAL : MAP_GREATER_EQUAL,
+                                 diagonal, call->param[HOW].integer);
+}
+
+static enum status list_triangle(struct ctx *ctx, const struct call *call, struct entries *result)
+{
+    struct expression e = {0};
+
+    TRY(entries_of(ctx, result, &call->in[X]));
+
+    int row = entries_index(&e, result, 0), column = entries_index(&e, result, 1);
+
+    return entries_filter(
+        ctx, result, &e,
+        is_in_triangle(call, &e, expression_apply(&e, MAP_SUBTRACT, DTYPE_INT64, column, row)));
+}
+
+static const struct sparse_form *sparse_triangle(struct call *call)
+{
+    static const struct sparse_form form = {.list = list_triangle};
+
+    return call->keeps_sparse && call->in[X].sparse ? &form : NULL;
+}
+
 static enum status run_triangle(struct ctx *ctx, struct call *call)
 {
     /* This tensor's offsets are each element's column less its row. */
     struct tensor diagonals = {
         DTYPE_INT64, 2, {tensor_rows(call->out), tensor_columns(call->out)}, .stride = {-1, 1}};
     struct expression e = {0};
-    int x = call_read(call, &e, X), diagonal = expression_offset(&e, &diagonals);
-    int is_kept = expression_apply(
-        &e, call->op->variant == LOWER ? MAP_LESS_EQUAL : MAP_GREATER_EQUAL, DTYPE_INT64, diagonal,
-        expression_constant(&e, DTYPE_INT64, &call->param[HOW].integer));
+    int x = call_read(call, &e, X);
+    int is_kept = is_in_triangle(call, &e, expression_offset(&e, &diagonals));
 
     return ctx_evaluate(ctx, call->out, &e,
                         expression_apply_3(&e, MAP_COPY_WHERE, call->dtype, is_kept, x,
@@ -163,8 +189,8 @@ static enum status run_triangle(struct ctx *ctx, struct call *call)
     .params = {{"k", PARAM_INTEGER, "How far that diagonal is above the main one",                 \
                 .min = -MAX_ELEMENTS, .max = MAX_ELEMENTS}},                                       \
     .outputs = {{"result", .doc = "The same shape and type"}}, .plan = plan_triangle,              \
-    .run = run_triangle, .takes_expressions = true, .takes_strides = true, .reading = READ_EXACT,  \
-    .example = "{\"x\": [[1, 2], [3, 4]]}"
+    .choose_sparse = sparse_triangle, .run = run_triangle, .takes_expressions = true,              \
+    .takes_strides = true, .reading = READ_EXACT, .example = "{\"x\": [[1, 2], [3, 4]]}"
 
 #define VIEW_OPERATION                                                                             \
     .run = call_copy_view, .takes_strides = true, .keeps_types = true, .reading = READ_EXACT
@@ -178,6 +204,7 @@ const struct op ops_shape[] = {
                     .no_default = true}},
         .outputs = {{"result", .doc = "The same type"}},
         .plan = plan_transpose,
+        .choose_sparse = sparse_view,
         .only_rearranges = true,
         VIEW_OPERATION,
         .example = "{\"x\": [[1, 2, 3]]}",
@@ -191,6 +218,7 @@ const struct op ops_shape[] = {
                     .min = -MAX_ELEMENTS, .max = MAX_ELEMENTS}},
         .outputs = {{"result", .doc = "[…, length]"}},
         .plan = plan_diagonal,
+        .choose_sparse = sparse_view,
         .only_rearranges = true,
         VIEW_OPERATION,
         .example = "{\"x\": [[1, 2], [3, 4]]}",

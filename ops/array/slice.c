@@ -1,7 +1,7 @@
 /* slice and assign, which name a tile by NumPy's basic indexing as text, such as "0:10,::2". */
 #include "core/util.h"
-#include "ops/arrays.h"
 #include "ops/conversion.h"
+#include "ops/entries.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -163,6 +163,7 @@ const struct op op_slice = {
     .params = {SLICE_PARAM},
     .outputs = {{"result", .doc = "The same type"}},
     .plan = plan_slice,
+    .choose_sparse = sparse_view,
     .run = call_copy_view,
     .takes_strides = true,
     .keeps_types = true,

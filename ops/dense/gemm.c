@@ -1,5 +1,6 @@
 /* gemm computes alpha·op(a)·op(b) + beta·c, with numpy.matmul's rules for vectors and batches. */
 #include "ops/conversion.h"
+#include "ops/expansion.h"
 #include "ops/matrices.h"
 #include "ops/product.h"
 #include "ops/promotion.h"
@@ -306,6 +307,74 @@ static enum status run_whole(struct ctx *ctx, struct call *call)
     return ctx_evaluate(ctx, call->out, &rest, expression_wrap(&rest, x, call->dtype));
 }
 
+/* Multiplies the values of a list by alpha or beta, in a wide type. */
+static enum status scale_entries(struct ctx *ctx, const struct param_value *factor,
+                                 struct entries *list)
+{
+    enum dtype dtype = list->values.dtype;
+    alignas(DTYPE_MAX_SIZE) char element[DTYPE_MAX_SIZE];
+    struct expression e = {0};
+
+    if (factor->scalar.re == 1 && factor->scalar.im == 0)
+        return STATUS_OK;
+    if (dtype == DTYPE_INT64)
+        return ctx_evaluate(ctx, &list->values, &e, scaled_whole(&e, &list->values, factor));
+    dtype_store(dtype, element, factor->scalar);
+
+    int x = expression_load(&e, &list->values);
+
+    return ctx_evaluate(
+        ctx, &list->values, &e,
+        expression_apply(&e, MAP_MULTIPLY, dtype, x, expression_constant(&e, dtype, element)));
+}
+
+/* Lists the entries of op(a), op(b) or c, with their values in a wide type, in scratch. */
+static enum status list_operand(struct ctx *ctx, const struct call *call, int input,
+                                struct entries *list)
+{
+    enum dtype wide = entries_wide(call->dtype);
+    struct expression e = {0};
+
+    TRY(entries_of(ctx, list, &call->in[input]));
+
+    int x = expression_wrap(
+        &e, expression_cast(&e, expression_load(&e, &list->values), call->dtype), wide);
+
+    if (input != C && call->param[CONJUGATE_A + input].integer && dtype_is_complex(wide))
+        x = expression_apply(&e, MAP_CONJ, wide, x, x);
+    TRY(vector_evaluate(ctx, &list->values, entries_count(list), &e, x));
+    return input != C && call->param[TRANSPOSE_A + input].integer ? entries_transpose(ctx, list)
+                                                                  : STATUS_OK;
+}
+
+static enum status list_product(struct ctx *ctx, const struct call *call, struct entries *result)
+{
+    struct entries a, b, c;
+
+    TRY(list_operand(ctx, call, A, &a));
+    TRY(list_operand(ctx, call, B, &b));
+    TRY(entries_product(ctx, call, &a, &b, result));
+    TRY(scale_entries(ctx, &call->param[ALPHA], result));
+    if (!call->operand[C].given)
+        return STATUS_OK;
+    TRY(list_operand(ctx, call, C, &c));
+    TRY(scale_entries(ctx, &call->param[BETA], &c));
+    TRY(entries_append(ctx, result, &c));
+    return entries_combine(ctx, result, MAP_ADD);
+}
+
+static const struct sparse_form *sparse_product(struct call *call)
+{
+    static const struct sparse_form form = {.list = list_product};
+    const struct tensor *c = &call->in[C];
+
+    if (!call->keeps_sparse || !call->in[A].sparse || !call->in[B].sparse)
+        return NULL;
+    return !call->operand[C].given || (c->sparse && tensor_count(c) == tensor_count(call->out))
+               ? &form
+               : NULL;
+}
+
 static enum status run_gemm(struct ctx *ctx, struct call *call)
 {
     const struct tensor *out = &call->out[0];
@@ -358,6 +427,7 @@ const struct op op_gemm = {
                           .choices = dtype_names + DTYPE_FIRST_COMPUTING, .no_default = true}},
     .outputs = {{"result", .doc = "[…, m, n], less the axis of an operand that is a vector"}},
     .plan = plan_gemm,
+    .choose_sparse = sparse_product,
     .run = run_gemm,
     .takes_strides = true,
     .allows_zero_copy = true,

@@ -2,6 +2,7 @@
 #include "core/util.h"
 #include "ops/axes.h"
 #include "ops/dense/orthogonal.h"
+#include "ops/entries.h"
 
 #include <math.h>
 
@@ -131,6 +132,47 @@ static enum status run_norm(struct ctx *ctx, struct call *call)
     return array_reduce_with(ctx, reduction, method.set);
 }
 
+static enum status run_sparse_norm(struct ctx *ctx, struct call *call)
+{
+    struct tensor whole = tensor_reshaped(call->out, 0, NULL), sums;
+    struct expression e = {0};
+    struct method method;
+    struct entries list;
+
+    TRY(choose(call, &method));
+    TRY(entries_of(ctx, &list, &call->in[X]));
+
+    int x = expression_cast(&e, expression_load(&e, &list.values), call->dtype);
+
+    TRY(vector_evaluate(ctx, &list.values, entries_count(&list), &e,
+                        expression_apply(&e, MAP_ABS, entries_wide(call->dtype), x, x)));
+    if (method.set == axis_bit(0) || method.set == axis_bit(1))
+        return entries_reduce(ctx, list, method.axes[0],
+                              method.kind == REDUCE_NORM_1   ? MAP_ADD
+                              : method.kind == REDUCE_NORM_2 ? MAP_HYPOT
+                                                             : MAP_MAXIMUM,
+                              call->out);
+    if (method.source == OF_ELEMENTS)
+        return array_reduce(ctx, method.kind, &whole, &list.values, ALL_AXES);
+    TRY(array_for_reduced(ctx, &sums, DTYPE_FLOAT64, &call->in[X], method.summed));
+    TRY(entries_reduce(ctx, list, method.summed == axis_bit(1), MAP_ADD, &sums));
+    return array_reduce(ctx, method.kind, &whole, &sums, ALL_AXES);
+}
+
+static const struct sparse_form *sparse_norm(struct call *call)
+{
+    static const struct sparse_form form = {.run = run_sparse_norm};
+    struct method method;
+
+    if (!call->in[X].sparse || choose(call, &method) != STATUS_OK ||
+        method.source == OF_SINGULAR_VALUES)
+        return NULL;
+    return method.source == OF_SUMS || method.kind == REDUCE_NORM_1 ||
+                   method.kind == REDUCE_NORM_2 || method.kind == REDUCE_MAX_ABS
+               ? &form
+               : NULL;
+}
+
 const struct op op_norm = {
     .name = "norm",
     .summary = "Norms of vectors or matrices, as numpy.linalg.norm",
@@ -145,6 +187,7 @@ const struct op op_norm = {
                [KEEPDIMS] = {"keepdims", PARAM_BOOL, .doc = "Keep those axes, with length 1"}},
     .outputs = {{"result", .doc = "The other axes of x; real"}},
     .plan = plan_norm,
+    .choose_sparse = sparse_norm,
     .run = run_norm,
     .takes_expressions = true,
     .takes_strides = true,

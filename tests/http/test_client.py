@@ -353,3 +353,10 @@ def test_a_saved_program(c):
     assert c.get("log").tolist() == [[5, 3]] * 2
     c.delete_program("best")
     assert c.programs() == {}
+
+
+def test_a_program_keeps_handles_sparse(c):
+    k = c.sparse([0, 1, 0], [1, 0, 1], [2, 7, 3], shape=[2, 2], store="k")
+    with c.program(keep_sparse=True) as p:
+        a = (k + k.T) * 2 - p.eye(2)
+    assert a.numpy().toarray().tolist() == [[-1, 24], [24, -1]]

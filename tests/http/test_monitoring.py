@@ -105,6 +105,7 @@ def test_every_operation_gives_the_result_of_its_example(server):
     for op, about in examples.items():
         reply = server.call(op, **about["requestBody"]["content"]["application/json"]["example"])
         first = next(iter(reply.values()))
+        first = first.get("values", first)  # of a sparse matrix
         wanted = decode(first | {"data": about["x-example-result"]})
         np.testing.assert_allclose(decode(first), wanted, err_msg=op)
 

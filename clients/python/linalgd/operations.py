@@ -1259,7 +1259,7 @@ class Operations(Applying, Generic[T]):
         rounding: Literal["nearest", "truncate"] | None = None,
         **common: Any,
     ) -> T:
-        """x in another type, and dense. Integers saturate.
+        """x in another type, and dense unless keep_sparse is set. Integers saturate.
 
         x: Any shape and type
         dtype: The type
@@ -1838,3 +1838,28 @@ class Operations(Applying, Generic[T]):
             {"shape": shape, "dtype": dtype, "distribution": distribution, "seed": seed, **common},
             "result",
         )
+
+    def sparse(
+        self, row: Input, col: Input, values: Input, shape: int | Sequence[int], **common: Any
+    ) -> T:
+        """A sparse matrix from the rows, columns and values of entries, summing duplicates.
+
+        row: Integers from 0, of any shape
+        col: Integers from 0; broadcasts with row
+        values: Broadcasts with both
+        shape: [rows, columns]
+        """
+        return self._run(
+            "sparse",
+            {"row": row, "col": col, "values": values},
+            {"shape": shape, **common},
+            "result",
+        )
+
+    def with_values(self, a: Input, values: Input, **common: Any) -> T:
+        """The pattern of a sparse matrix, with new values.
+
+        a: Sparse
+        values: One for each entry of a, in csr order; or one for all
+        """
+        return self._run("with_values", {"a": a, "values": values}, common, "result")
