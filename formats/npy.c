@@ -235,7 +235,7 @@ enum status npy_check(const struct tensor *tensor)
     if (tensor->sparse)
         return FAIL(STATUS_NOT_ACCEPTABLE,
                     ".npy cannot hold a sparse matrix; accept " MEDIA_MATRIX_MARKET
-                    ", or make it dense with astype");
+                    ", or make it dense with astype and no keep_sparse");
     if (tensor->dtype == DTYPE_BFLOAT16)
         return FAIL(STATUS_NOT_ACCEPTABLE, ".npy has no bfloat16; convert it with astype");
     return STATUS_OK;

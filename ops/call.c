@@ -50,19 +50,30 @@ enum status call_check_given(const struct call *call)
 /* Sorting an entry, or searching for it, takes about as long as this many arithmetic operations. */
 #define ENTRY_WORK 100
 
-/* Replaces what `plan` has said of the work on dense matrices. */
-static void plan_sparse_form(struct call *call)
+/* Takes the operation's sparse form, and replaces what `plan` has said of the work on dense ones.
+ */
+static void choose_form(struct call *call)
 {
+    const struct sparse_form *form = call->op->choose_sparse(call);
+    double dense_work = call->work;
+
+    if (!form)
+        return;
+    call->out->sparse |= form->list != NULL;
+    if (!call->out->sparse && !is_very_sparse(call->in))
+        return;
+    call->form = form;
     call->is_view = call->takes_expressions = false;
-    call->out->sparse |= call->form->list != NULL;
-    call->workspace = 0;
-    call->work = (double)tensor_bytes(call->out);
+    call->workspace =
+        (int64_t)fmin(call->made_entries, (double)MAX_ELEMENTS) * dtype_size(DTYPE_INT64);
+    call->work = (double)tensor_bytes(call->out) + ENTRY_WORK * call->made_entries;
     for (int i = 0; i < call->input_count; i++) {
-        call->operand[i].densifies &= call->form->needs_dense_inputs;
-        if (call->operand[i].given)
-            call->work += ENTRY_WORK * (double)(call->in[i].sparse ? call->in[i].entries
-                                                                   : tensor_count(&call->in[i]));
+        call->operand[i].densifies &= form->needs_dense_inputs;
+        if (call->operand[i].given && call->in[i].sparse)
+            call->work += ENTRY_WORK * (double)call->in[i].entries;
     }
+    if (!call->out->sparse)
+        call->work = fmin(call->work, dense_work);
 }
 
 enum status call_plan(struct call *call)
@@ -79,8 +90,8 @@ enum status call_plan(struct call *call)
     call->warns_of_rounding = !call->is_standard || integers_have_no_common_type(call);
     call->takes_expressions = op->takes_expressions;
     TRY(op->plan(call));
-    if (op->choose_sparse && (call->form = op->choose_sparse(call)))
-        plan_sparse_form(call);
+    if (op->choose_sparse)
+        choose_form(call);
     for (int i = 0; i < call->input_count; i++)
         if (call->operand[i].dtype == DTYPE_COUNT)
             call->operand[i].dtype =

@@ -208,7 +208,7 @@ static void warn_if_large(const struct call *call, int input)
 {
     const struct tensor *t = &call->in[input];
 
-    if (tensor_count(t) >= LEAST_LARGE_MATRIX)
+    if (tensor_count(t) >= LEAST_LARGE_MATRIX && is_very_sparse(t))
         notes_warn(call->notes, "made_dense",
                    "%s makes the sparse %s %s dense, which takes %.3g GB; " KEEP_SPARSE_ADVICE,
                    call->op->name, input_name(call, input).text, tensor_shape_text(t).text,

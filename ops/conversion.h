@@ -7,8 +7,14 @@
 #include "ops/op.h"
 
 #define KEEP_SPARSE_ADVICE                                                                         \
-    "with \"keep_sparse\": true, sums, products and parts of sparse matrices stay sparse, and cg " \
-    "and gmres solve with them"
+    "cg, gmres, sum and gemm with a dense operand do not, nor with keep_sparse do multiply, "      \
+    "transpose, tril, triu, and add and gemm of two sparse matrices"
+
+/* Whether a sparse matrix takes much more memory dense than as a list of entries. */
+static inline bool is_very_sparse(const struct tensor *a)
+{
+    return tensor_count(a) > 16 * a->entries;
+}
 
 /* The first element that a conversion loses. */
 struct loss {

@@ -18,7 +18,7 @@ struct entries {
 /* How a call works on sparse matrices without making them dense. It has `list` or `run`. */
 struct sparse_form {
     /* Finds the entries of a sparse result, whose number is then known only when the step runs. */
-    enum status (*list)(struct ctx *ctx, const struct call *call, struct entries *result);
+    enum status (*list)(struct ctx *ctx, struct call *call, struct entries *result);
     enum status (*run)(struct ctx *ctx, struct call *call);
     bool needs_dense_inputs;
 };

@@ -162,7 +162,7 @@ static enum status multiply_in_parts(struct ctx *ctx, const struct entries *a,
     return STATUS_OK;
 }
 
-enum status entries_product(struct ctx *ctx, const struct call *call, const struct entries *a,
+enum status entries_product(struct ctx *ctx, struct call *call, const struct entries *a,
                             const struct entries *b, struct entries *result)
 {
     int64_t most = min_i64(MOST_TERMS, call->budget / SHARES_OF_BUDGET / TERM_BYTES), count;
@@ -173,11 +173,12 @@ enum status entries_product(struct ctx *ctx, const struct call *call, const stru
 
     TRY(vector_evaluate(ctx, &picks, entries_count(a), &e, entries_index(&e, a, 1)));
     TRY(expand(ctx, &x, b, &picks));
-    if (TERM_WORK * (double)x.terms > call->spare_work)
+    call->measured_work = TERM_WORK * (double)x.terms;
+    if (call->measured_work > call->spare_work)
         return FAIL(STATUS_TOO_LARGE,
                     "the product has %" PRId64 " terms, which count as %.3g arithmetic operations, "
                     "and that passes the limit (--max-work)",
-                    x.terms, TERM_WORK * (double)x.terms);
+                    x.terms, call->measured_work);
     if (x.terms <= most)
         return multiply_terms(ctx, a, &x, 0, x.terms, result);
     TRY(entries_starts(ctx, a, &bounds));

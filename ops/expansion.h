@@ -14,5 +14,5 @@ enum status entries_take_rows(struct ctx *ctx, const struct entries *a, const st
  * Multiplies two matrices whose values have one wide type. It works within the call's budget and
  * its limit on work. An entry whose terms cancel stays.
  */
-enum status entries_product(struct ctx *ctx, const struct call *call, const struct entries *a,
+enum status entries_product(struct ctx *ctx, struct call *call, const struct entries *a,
                             const struct entries *b, struct entries *result);

@@ -92,6 +92,7 @@ struct call {
     bool keeps_first;   /* see may_overwrite */
     bool appends;       /* it keeps all of that input, and only adds rows */
     const struct sparse_form *form; /* what `choose_sparse` gave; or NULL */
+    double made_entries;            /* that the form lists besides its inputs', if that is known */
     double work;                    /* estimated arithmetic operations */
     int64_t workspace; /* device scratch that `run` is sure to need, in bytes; it may take more */
 
@@ -100,6 +101,7 @@ struct call {
     int64_t budget;    /* of the largest device, in bytes */
     uint64_t seed;     /* new in each run, if the operation `is_random` */
     const int64_t *passes[MAX_LOOP_DEPTH]; /* for such an operation; see struct generator */
+    double measured_work;                  /* more than `work`, which only the elements showed */
     struct notes *notes;
     void *measured; /* whatever `measure` or `stage` leaves for `run` */
 

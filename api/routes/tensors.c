@@ -29,6 +29,7 @@ static enum status add_step(struct request *request, const struct op *op, const 
 {
     struct step step = program_step(op, request->params, inputs);
 
+    step.keeps_sparse = request->common[COMMON_KEEP_SPARSE].integer;
     TRY(program_add_step(job_program(request->job), &step));
     *slot = step.first_output;
     return STATUS_OK;

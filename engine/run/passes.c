@@ -40,7 +40,7 @@ static enum status require_dense(const struct slot *slot, const char *name)
         return STATUS_OK;
     return FAIL(STATUS_INVALID_ARGUMENT,
                 "'%.100s' is sparse, and a loop carries and collects only dense tensors; the body "
-                "can read it without that, and astype makes it dense",
+                "can read it without that, and astype without keep_sparse makes it dense",
                 name);
 }
 

@@ -149,7 +149,7 @@ static int is_in_triangle(const struct call *call, struct expression *e, int dia
                                  diagonal, call->param[HOW].integer);
 }
 
-static enum status list_triangle(struct ctx *ctx, const struct call *call, struct entries *result)
+static enum status list_triangle(struct ctx *ctx, struct call *call, struct entries *result)
 {
     struct expression e = {0};
 

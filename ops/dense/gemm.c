@@ -347,7 +347,7 @@ static enum status list_operand(struct ctx *ctx, const struct call *call, int in
                                                                   : STATUS_OK;
 }
 
-static enum status list_product(struct ctx *ctx, const struct call *call, struct entries *result)
+static enum status list_product(struct ctx *ctx, struct call *call, struct entries *result)
 {
     struct entries a, b, c;
 

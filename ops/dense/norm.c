@@ -132,6 +132,19 @@ static enum status run_norm(struct ctx *ctx, struct call *call)
     return array_reduce_with(ctx, reduction, method.set);
 }
 
+/* hypot lets an infinity hide a NaN. The largest magnitude does not, and is otherwise no greater.
+ */
+static enum status find_lengths(struct ctx *ctx, struct entries magnitudes, int axis,
+                                const struct tensor *out)
+{
+    struct tensor largest;
+
+    TRY(ctx_tensor(ctx, &largest, out->dtype, out->rank, out->shape));
+    TRY(entries_reduce(ctx, magnitudes, axis, MAP_HYPOT, out));
+    TRY(entries_reduce(ctx, magnitudes, axis, MAP_MAXIMUM, &largest));
+    return array_map(ctx, MAP_MAXIMUM, out, out, &largest);
+}
+
 static enum status run_sparse_norm(struct ctx *ctx, struct call *call)
 {
     struct tensor whole = tensor_reshaped(call->out, 0, NULL), sums;
@@ -147,11 +160,11 @@ static enum status run_sparse_norm(struct ctx *ctx, struct call *call)
     TRY(vector_evaluate(ctx, &list.values, entries_count(&list), &e,
                         expression_apply(&e, MAP_ABS, entries_wide(call->dtype), x, x)));
     if (method.set == axis_bit(0) || method.set == axis_bit(1))
-        return entries_reduce(ctx, list, method.axes[0],
-                              method.kind == REDUCE_NORM_1   ? MAP_ADD
-                              : method.kind == REDUCE_NORM_2 ? MAP_HYPOT
-                                                             : MAP_MAXIMUM,
-                              call->out);
+        return method.kind == REDUCE_NORM_2
+                   ? find_lengths(ctx, list, method.axes[0], call->out)
+                   : entries_reduce(ctx, list, method.axes[0],
+                                    method.kind == REDUCE_NORM_1 ? MAP_ADD : MAP_MAXIMUM,
+                                    call->out);
     if (method.source == OF_ELEMENTS)
         return array_reduce(ctx, method.kind, &whole, &list.values, ALL_AXES);
     TRY(array_for_reduced(ctx, &sums, DTYPE_FLOAT64, &call->in[X], method.summed));

@@ -36,6 +36,7 @@ static enum status plan_sparse(struct call *call)
         TRY(require_indices(call, i));
     TRY(find_triplets(call, &triplets));
     TRY(tensor_init(call->out, DTYPE_INT64, triplets.rank, triplets.shape));
+    call->made_entries = (double)tensor_count(&triplets);
     if (call->is_standard)
         call->dtype = promote_standard(call, 0);
     TRY(require_untyped_to_fit(call, VALUES, call->dtype));
@@ -57,7 +58,7 @@ static enum status check_range(struct ctx *ctx, const struct call *call, int inp
                    input == ROW ? "rows" : "columns");
 }
 
-static enum status list_triplets(struct ctx *ctx, const struct call *call, struct entries *result)
+static enum status list_triplets(struct ctx *ctx, struct call *call, struct entries *result)
 {
     struct tensor triplets, keys, values;
     struct expression e = {0};
@@ -133,6 +134,7 @@ const struct op ops_assemble[] = {
         .outputs = {{"result", .doc = "Sparse"}},
         .plan = plan_sparse,
         .choose_sparse = assembly,
+        .reading = READ_WHOLE,
         .takes_strides = true,
         .example =
             "{\"row\": [0, 1, 0], \"col\": [1, 0, 1], \"values\": [2, 7, 3], \"shape\": [2, 2]}",

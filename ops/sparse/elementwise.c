@@ -4,6 +4,8 @@
  */
 #include "ops/entries.h"
 
+#include <math.h>
+
 enum { A, B };
 
 /* Repeats the entries of a matrix that has one row, or one column, until it has `length`. */
@@ -32,11 +34,14 @@ static enum status stretch(struct ctx *ctx, struct entries *list, int axis, int6
     return array_assign(ctx, &values, &own_values);
 }
 
-static bool fills_result(const struct call *call, int input)
+/* Returns how many entries an input has once it is broadcast; for a dense one, infinity. */
+static double broadcast_count(const struct call *call, int input)
 {
     const struct tensor *t = &call->in[input];
 
-    return t->sparse && t->shape[0] == call->out->shape[0] && t->shape[1] == call->out->shape[1];
+    if (!t->sparse)
+        return INFINITY;
+    return (double)t->entries * (double)tensor_count(call->out) / fmax(1, (double)tensor_count(t));
 }
 
 static enum status broadcast_entries(struct ctx *ctx, struct entries *list,
@@ -138,10 +143,14 @@ static enum status keep_shared(struct ctx *ctx, struct entries *list, const stru
         ctx, list, &e, expression_with_whole(&e, MAP_EQUAL, expression_load(&e, &found), shared));
 }
 
-static enum status list_entries(struct ctx *ctx, const struct call *call, struct entries *result)
+static bool is_union(const struct call *call)
 {
-    /* A product starts from the sparse input that need not be repeated, if there is one. */
-    int first = fills_result(call, A) || !call->in[B].sparse ? A : B, other = A + B - first;
+    return call->op->variant == MAP_ADD || call->op->variant == MAP_SUBTRACT;
+}
+
+static enum status list_entries(struct ctx *ctx, struct call *call, struct entries *result)
+{
+    int first = broadcast_count(call, A) <= broadcast_count(call, B) ? A : B, other = A + B - first;
     struct tensor vectors[] = {call->in[A], call->in[B]};
     struct entries lists[2], more;
 
@@ -149,7 +158,7 @@ static enum status list_entries(struct ctx *ctx, const struct call *call, struct
         TRY(vectors[i].sparse ? entries_of(ctx, &lists[i], &vectors[i]) : STATUS_OK);
     *result = lists[first];
     TRY(broadcast_entries(ctx, result, call->out));
-    if (call->op->variant == MAP_ADD || call->op->variant == MAP_SUBTRACT) {
+    if (is_union(call)) {
         more = lists[other];
         TRY(broadcast_entries(ctx, &more, call->out));
         TRY(keep_shared(ctx, &more, &vectors[first], &lists[first], false));
@@ -168,17 +177,9 @@ static bool stays_sparse(const struct call *call)
 {
     bool a = call->in[A].sparse, b = call->input_count > 1 && call->in[B].sparse;
 
-    switch (call->op->variant) {
-    case MAP_ADD:
-    case MAP_SUBTRACT:
+    if (is_union(call))
         return a && b;
-    case MAP_MULTIPLY:
-        return a || b;
-    case MAP_DIVIDE:
-        return a && !b;
-    default:
-        return a;
-    }
+    return call->op->variant == MAP_MULTIPLY ? a || b : a && !b;
 }
 
 const struct sparse_form *sparse_elementwise(struct call *call)
@@ -189,8 +190,14 @@ const struct sparse_form *sparse_elementwise(struct call *call)
 
     if (!call->keeps_sparse || call->out->rank != 2 || !stays_sparse(call))
         return NULL;
-    if (!fills_result(call, first) || (first == A && call->input_count > 1 && call->in[B].sparse))
+    if (call->in[first].shape[0] != call->out->shape[0] ||
+        call->in[first].shape[1] != call->out->shape[1] ||
+        (first == A && call->input_count > 1 && call->in[B].sparse)) {
+        double a = broadcast_count(call, A), b = broadcast_count(call, B);
+
+        call->made_entries = is_union(call) ? a + b : fmin(a, b);
         return &listed;
+    }
     call->out->sparse = true;
     call->out->entries = call->in[first].entries;
     return &on_values;

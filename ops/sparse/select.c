@@ -79,7 +79,7 @@ static enum status keep_range(struct ctx *ctx, struct entries *list, int axis, s
                           expression_apply(&e, MAP_LOGICAL_AND, DTYPE_BOOL, is_inside, is_on_step));
 }
 
-static enum status list_view(struct ctx *ctx, const struct call *call, struct entries *result)
+static enum status list_view(struct ctx *ctx, struct call *call, struct entries *result)
 {
     struct expression e = {0};
     struct range ranges[2];
@@ -103,16 +103,42 @@ static enum status list_view(struct ctx *ctx, const struct call *call, struct en
     return entries_sort(ctx, result);
 }
 
-const struct sparse_form *sparse_view(struct call *call)
+/* Writes a part of x that is to be dense, from its entries. */
+static enum status write_dense(struct ctx *ctx, struct call *call,
+                               enum status (*list)(struct ctx *, struct call *, struct entries *))
 {
-    static const struct sparse_form dense = {.run = look_up_view}, sparse = {.list = list_view};
+    struct tensor flat = tensor_reshaped(call->out, 1, (int64_t[]){tensor_count(call->out)});
+    struct entries part;
 
-    if (!call->in[X].sparse)
-        return NULL;
-    return call->out->rank < 2 ? &dense : call->keeps_sparse ? &sparse : NULL;
+    TRY(list(ctx, call, &part));
+    TRY(ctx_zero(ctx, &flat));
+    return array_put(ctx, &flat, &part.keys, &part.values, 0);
 }
 
-static enum status list_taken(struct ctx *ctx, const struct call *call, struct entries *result)
+static enum status run_view(struct ctx *ctx, struct call *call)
+{
+    return call->out->rank < 2 ? look_up_view(ctx, call) : write_dense(ctx, call, list_view);
+}
+
+/* Chooses between two forms. If all of x is to be dense, converting it is as good, and warns. */
+static const struct sparse_form *choose(const struct call *call, const struct sparse_form *dense,
+                                        const struct sparse_form *sparse)
+{
+    if (!call->in[X].sparse || call->out->rank > 2)
+        return NULL;
+    if (call->keeps_sparse && call->out->rank == 2)
+        return sparse;
+    return tensor_count(call->out) <= tensor_count(&call->in[X]) / 2 ? dense : NULL;
+}
+
+const struct sparse_form *sparse_view(struct call *call)
+{
+    static const struct sparse_form dense = {.run = run_view}, sparse = {.list = list_view};
+
+    return choose(call, &dense, &sparse);
+}
+
+static enum status list_taken(struct ctx *ctx, struct call *call, struct entries *result)
 {
     const struct tensor *x = &call->in[X], *indices = &call->in[INDICES];
     struct expression e = {0};
@@ -131,26 +157,14 @@ static enum status list_taken(struct ctx *ctx, const struct call *call, struct e
     return axis == 1 && call->out->rank == 2 ? entries_transpose(ctx, result) : STATUS_OK;
 }
 
-/* One index takes a vector, which is dense. */
-static enum status look_up_taken(struct ctx *ctx, struct call *call)
+static enum status run_taken(struct ctx *ctx, struct call *call)
 {
-    int64_t count = tensor_count(call->out);
-    struct expression e = {0};
-    struct entries list;
-    struct tensor keys;
-
-    TRY(list_taken(ctx, call, &list));
-    TRY(vector_evaluate(ctx, &keys, count, &e, expression_count_up(&e, count)));
-    return entries_look_up(ctx, &list, &keys, call->out);
+    return write_dense(ctx, call, list_taken);
 }
 
 const struct sparse_form *sparse_take(struct call *call)
 {
-    static const struct sparse_form dense = {.run = look_up_taken}, sparse = {.list = list_taken};
+    static const struct sparse_form dense = {.run = run_taken}, sparse = {.list = list_taken};
 
-    if (!call->in[X].sparse || call->in[INDICES].sparse)
-        return NULL;
-    return call->out->rank == 1                         ? &dense
-           : call->out->rank == 2 && call->keeps_sparse ? &sparse
-                                                        : NULL;
+    return call->in[INDICES].sparse ? NULL : choose(call, &dense, &sparse);
 }

@@ -55,8 +55,10 @@ def test_every_operation_gives_its_example_alone_and_in_a_program(server, c):
                 "meta"
             }
             for name in wanted.keys() - {"meta"}:
+                x = outputs[name].numpy() if got is recorded else outputs[name]
+                values = x.data if scipy.sparse.issparse(x) else x
                 np.testing.assert_allclose(
-                    np.asarray(outputs[name]), decode(wanted[name]), err_msg=op
+                    values, decode(wanted[name].get("values", wanted[name])), err_msg=op
                 )
 
 

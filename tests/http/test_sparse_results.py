@@ -16,6 +16,7 @@ from tests.service import Server, decode
 
 TYPES = ["bool", "int16", "uint64", "float16", "float32", "complex128"]
 SHAPES = [(1, 1), (1, 9), (8, 1), (0, 4), (3, 0), (23, 31)]
+THIN = 0.04  # A dense result of a much fuller matrix is computed from the dense matrix.
 HUGE = 3_000_000  # No memory holds such a square dense.
 
 
@@ -60,7 +61,9 @@ def test_one_matrix_keeps_its_pattern_or_a_part_of_it(server, rng, dtype):
         for k in -2, 0, 40:
             assert_kept(server, "tril", np.tril(a.mask, k), x=a.json, k=k)
             assert_kept(server, "triu", np.triu(a.mask, k), x=a.json, k=k)
-            assert_same(server.result("diagonal", x=a.json, offset=k), a.dense.diagonal(k))
+    for shape, k in ((300, 200), -2), ((200, 300), 0), ((1, 900), 40), ((900, 1), 1):
+        a = Given(rng, shape, dtype, THIN)
+        assert_same(server.result("diagonal", x=a.json, offset=k), a.dense.diagonal(k))
 
 
 def test_slices(server, rng):
@@ -72,13 +75,14 @@ def test_slices(server, rng):
         parts = [*ends, int(rng.choice([1, 1, 2, 7, 30, 31, -1, -3]))]
         return slice(*parts), ":".join("" if part is None else str(part) for part in parts)
 
-    for shape in SHAPES:
-        a = Given(rng, shape, "float32", 0.6)
+    for shape, density in *((shape, 0.6) for shape in SHAPES), ((200, 31), THIN), ((400, 1), THIN):
+        a = Given(rng, shape, "float32", density)
         for _ in range(80 if min(shape) > 1 else 8):
             where, text = zip(*map(index, shape), strict=True)
             got = server.call("slice", x=a.json, slice=",".join(text), keep_sparse=True)["result"]
             if a.dense[where].ndim == 2:
                 assert_sparse(got, a.dense[where], a.mask[where])
+                assert_same(server.result("slice", x=a.json, slice=",".join(text)), a.dense[where])
             else:
                 assert_same(decode(got), np.asarray(a.dense[where]))
 
@@ -90,7 +94,10 @@ def test_take(server, rng, axis):
         indices = rng.integers(-23, 23, count).astype("int8")
         mask = a.mask.take(indices, axis)
         assert_kept(server, "take", mask, x=a.json, indices=indices, axis=axis)
-    assert_same(server.result("take", x=a.json, indices=-2, axis=axis), a.dense.take(-2, axis))
+    thin = Given(rng, (230, 310), "complex64", THIN)
+    for indices in -2, [5, 0, 5]:
+        got = server.result("take", x=thin.json, indices=indices, axis=axis)
+        assert_same(got, thin.dense.take(indices, axis))
     reply = server.post("take", x=a.json, indices=[0, 31], axis=axis, keep_sparse=True)
     assert_problem(reply, 422, "index_out_of_range", "/indices", "indices[1] is 31")
 
@@ -145,6 +152,12 @@ def test_a_product_with_more_terms_than_fit_goes_in_parts(backend, rng):
         full = Given(rng, (150, 150), density=1).json
         reply = server.post("gemm", a=full, b=full, keep_sparse=True)
         assert_problem(reply, 413, "too_large", None, "3375000 terms")
+        steps = [{"op": "gemm", "a": a.json, "b": a.json, "as": "y"}] * 2
+        reply = server.post("program", steps=steps, outputs={"y": "$y"}, keep_sparse=True)
+        assert (reply.status, reply.json["step"]) == (413, 1)
+        index = np.arange(4000)
+        reply = server.post("sparse", row=index[:, None], col=index, values=1, shape=[4000, 4000])
+        assert (reply.status, "at least" in reply.json["detail"]) == (413, True)
         assert_only_stored_is_used(server)
 
 
@@ -153,8 +166,8 @@ def test_sums_and_norms_are_those_of_the_dense_matrix(server, rng, dtype):
     norms = [{"ord": order} for order in [None, "fro", 1, "Infinity"]]
     norms += [{"ord": order, "axis": axis} for order in [1, 2, "Infinity"] for axis in [0, -1]]
     sums = [{"axis": axis, "promotion": "standard"} for axis in [0, 1, [1, 0]]]
-    for shape in (23, 31), (1, 9), (0, 4):
-        a = Given(rng, shape, dtype)
+    for shape in (123, 231), (1, 900), (0, 4):
+        a = Given(rng, shape, dtype, THIN)
         for fields in *sums, {}, {"axis": 0, "keepdims": True}:
             assert_same(*(server.result("sum", x=x, **fields) for x in [a.json, a.dense]))
         for fields in *norms, {"ord": 1, "axis": [1, 0], "keepdims": True}:
@@ -164,9 +177,11 @@ def test_sums_and_norms_are_those_of_the_dense_matrix(server, rng, dtype):
 
 
 def test_sums_and_norms_do_not_overflow_on_the_way(server):
-    x = sparse(scipy.sparse.csr_array([[1e308, 1e308, -1e308], [1e-310, 0, 0], [np.inf, 1, 0]]))
-    assert server.result("sum", x=x, axis=1).tolist() == [1e308, 1e-310, np.inf]
-    np.testing.assert_allclose(server.result("norm", x=x, axis=1), [3**0.5 * 1e308, 1e-310, np.inf])
+    rows = [[1e308, 1e308, -1e308], [1e-310, 0, 0], [np.inf, 1, 0], [np.inf, np.nan, 0]]
+    x = sparse(scipy.sparse.csr_array(np.pad(rows, [(0, 0), (0, 99)])))
+    np.testing.assert_equal(server.result("sum", x=x, axis=1), [1e308, 1e-310, np.inf, np.nan])
+    wanted = [3**0.5 * 1e308, 1e-310, np.inf, np.nan]
+    np.testing.assert_allclose(server.result("norm", x=x, axis=1), wanted)
 
 
 @pytest.mark.judges("sparse")
@@ -255,11 +270,14 @@ def test_a_huge_matrix_is_built_changed_and_measured_in_one_program(client):
     assert (reply["a"]["format"], reply["meta"]["warnings"]) == ("csr", [])
     assert (decode(reply["trace"]), decode(reply["norm"])) == (12_000, 14_999)
     assert client.result("sum", x=ref("a")) == 14_999
+    assert client.fetch("a?slice=6:8,6").tolist() == [12_000, 0]
+    assert client.fetch("a?slice=6:8,6:8").tolist() == [[12_000, 0], [0, 0]]
+    assert to_scipy(client.send("GET", "a?slice=:9&keep_sparse=true").success()).nnz == 3000
     assert_problem(client.post("transpose", x=ref("a")), 413, "too_large", None, "keep_sparse")
 
 
 def test_a_loop_reads_sparse_results_but_carries_none(client, rng):
-    a = Given(rng, (6, 6))
+    a = Given(rng, (90, 90), density=THIN)
     client.put("a", a.json)
     body = [
         {"op": "add", "a": ref("a"), "b": ref("a"), "as": "twice"},
@@ -272,8 +290,8 @@ def test_a_loop_reads_sparse_results_but_carries_none(client, rng):
         return client.post("program", steps=[loop], outputs={"x": "$loop.x"}, keep_sparse=True)
 
     wanted = np.linalg.matrix_power(2 * a.dense, 5).sum(1)
-    assert_same(decode(run([np.ones(6), "$x"]).success()["x"]), wanted)
-    reply = run([np.ones((6, 6)), "$scaled"])
+    assert_same(decode(run([np.ones(90), "$x"]).success()["x"]), wanted)
+    reply = run([np.ones((90, 90)), "$scaled"])
     assert (reply.status, "is sparse" in reply.json["detail"]) == (400, True)
 
 
