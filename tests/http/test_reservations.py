@@ -99,6 +99,7 @@ def test_a_stream_of_jobs_does_not_starve_one_that_needs_the_whole_device(backen
     flags = ["--backend", backend, "--devices", "0", "--device-memory", "8200K"]
     with Server(*flags, program="linalgd_faulty") as server:
         server.call("full", shape=[5 * MIB // 8], store="x")
+        twice = [{"op": "negative", "x": x, "as": "x"} for x in (1, "$x")]
         done = False
 
         def stream():
@@ -107,8 +108,8 @@ def test_a_stream_of_jobs_does_not_starve_one_that_needs_the_whole_device(backen
                     server.call("program", **total_of(2))
                 elif kind == "shared":
                     server.call("sum", x=ref("x"))
-                else:  # These look short, and are not.
-                    with start(server, "negative", 150, x=1) as sock:
+                else:  # These look short, and are not. One step alone would need no memory.
+                    with start(server, "program", 150, steps=twice, outputs={"x": "$x"}) as sock:
                         read_reply(sock).success()
 
         with ThreadPoolExecutor(3) as threads:
