@@ -18,6 +18,8 @@ static _Atomic double order[8]; /* the alpha of each product, as it starts */
 
 static enum status held_gemm(struct ctx *ctx, const struct gemm *gemm)
 {
+    if (holding && ctx->is_light) /* the products that are held stand for long ones */
+        return STATUS_DEVICE_FULL;
     if (holding) {
         order[started++ % COUNT_OF(order)] = gemm->alpha.re;
         sem_wait(&permits);
