@@ -3,6 +3,7 @@
 #include "core/util.h"
 
 #include <sched.h>
+#include <stdatomic.h>
 #include <string.h>
 
 /* Waking can take half a millisecond, so a wait spins, then polls and yields, and then sleeps. */
@@ -51,33 +52,60 @@ enum status fft_status(cufftResult error, const char *what)
 
 static _Atomic int sleepers;
 static _Atomic double last_woken;
+/* The waits that are polling, in two sets. New ones join the set `current`. */
+static _Atomic int pollers[2], current;
 
 bool gpu_has_long_work(void)
 {
+    struct timespec pause = clock_timespec(SPIN_SECONDS);
+
+    /* A long wait begins like any other, so this lets those under way end or fall asleep. */
+    for (int earlier = atomic_fetch_xor(&current, 1); pollers[earlier] > 0;)
+        nanosleep(&pause, NULL);
     /* A job that has just woken may be in its next long wait already. */
     return sleepers > 0 || clock_now() - last_woken < 2 * POLL_SECONDS;
 }
 
-enum status gpu_sync(struct ctx *ctx)
+/* Returns cudaErrorNotReady if the stream is still busy after a time. */
+static cudaError_t poll_stream(cudaStream_t stream, double seconds, bool yields)
 {
-    struct gpu_context *gpu = gpu_of(ctx);
-    double began = clock_now(), waited;
+    double until = clock_now() + seconds;
     cudaError_t error;
 
-    TRY(gpu_refuse_capture(ctx));
-    while ((error = cudaStreamQuery(gpu->launch.stream)) == cudaErrorNotReady &&
-           (waited = clock_now() - began) < POLL_SECONDS)
-        if (waited > SPIN_SECONDS)
+    while ((error = cudaStreamQuery(stream)) == cudaErrorNotReady && clock_now() < until)
+        if (yields)
             sched_yield();
-    if (error == cudaErrorNotReady) {
-        sleepers++;
-        error = cudaEventRecord(gpu->idle, gpu->launch.stream);
-        if (error == cudaSuccess)
-            error = cudaEventSynchronize(gpu->idle);
-        last_woken = clock_now();
-        sleepers--;
-    }
-    return cuda_status(error, "running on the device");
+    return error;
+}
+
+static cudaError_t wait_longer(const struct gpu_context *gpu)
+{
+    _Atomic int *own = &pollers[current];
+
+    ++*own;
+
+    cudaError_t error = poll_stream(gpu->launch.stream, POLL_SECONDS, true);
+
+    sleepers += error == cudaErrorNotReady;
+    --*own;
+    if (error != cudaErrorNotReady)
+        return error;
+    error = cudaEventRecord(gpu->idle, gpu->launch.stream);
+    if (error == cudaSuccess)
+        error = cudaEventSynchronize(gpu->idle);
+    last_woken = clock_now();
+    sleepers--;
+    return error;
+}
+
+enum status gpu_sync(struct ctx *ctx)
+{
+    TRY(gpu_refuse_capture(ctx));
+
+    cudaError_t error = poll_stream(gpu_of(ctx)->launch.stream, SPIN_SECONDS, false);
+
+    return cuda_status(error == cudaErrorNotReady ? wait_longer(gpu_of(ctx)) : error,
+                       "running on the device");
 }
 
 /* Small fetches use pinned memory, since a copy to pageable memory sleeps and gpu_sync polls. */

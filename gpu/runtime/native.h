@@ -74,7 +74,7 @@ static inline struct gpu_context *gpu_of(const struct ctx *ctx)
 enum status gpu_sync(struct ctx *ctx);
 enum status gpu_fetch(struct ctx *ctx, void *host, const void *device, int64_t bytes);
 
-/* Whether some context has lately waited long for its device. */
+/* Whether some context has lately waited long for its device. It may take 30 ms to find out. */
 bool gpu_has_long_work(void);
 
 /* Call before anything that a graph cannot do. */
