@@ -163,9 +163,10 @@ static void match_method(struct match *match, const char *method, const struct r
                          const char *name)
 {
     bool is_get = strcmp(route->method, "GET") == 0;
-    char *end = stpcpy(strchr(match->allowed, '\0'), *match->allowed ? ", " : "");
+    size_t length = strlen(match->allowed);
 
-    stpcpy(stpcpy(end, route->method), is_get ? ", HEAD" : "");
+    snprintf(match->allowed + length, sizeof match->allowed - length, "%s%s%s", length ? ", " : "",
+             route->method, is_get ? ", HEAD" : "");
     if (!match->route)
         match->name = name;
     if (strcmp(method, route->method) == 0 || (is_get && strcmp(method, "HEAD") == 0))
