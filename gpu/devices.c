@@ -24,8 +24,6 @@ enum status gpu_open(int *device_count)
 
     for (int i = 0; i < COUNT_OF(overrides); i++)
         unsetenv(overrides[i]);
-    /* Streams that share a queue of the driver wait for each other, and its default is 8 queues. */
-    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", false);
     *device_count = 0;
     if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0)
         return FAIL(STATUS_UNSUPPORTED, "no NVIDIA driver was found");

@@ -28,8 +28,7 @@ static void choose_environment(char *chosen[MAX_VARIABLES + 1])
     int count = 0;
 
     for (char **variable = environ; *variable && count < MAX_VARIABLES; variable++)
-        if ((starts_with(*variable, "CUDA_") || starts_with(*variable, "LD_LIBRARY_PATH=")) &&
-            !starts_with(*variable, "CUDA_DEVICE_MAX_CONNECTIONS="))
+        if (starts_with(*variable, "CUDA_") || starts_with(*variable, "LD_LIBRARY_PATH="))
             chosen[count++] = *variable;
     chosen[count] = NULL;
 }
