@@ -149,6 +149,21 @@ def test_a_named_function_outlives_its_arrays_and_any_language_calls_it(server, 
     assert "takes [-1, 3]" in caller.post("programs/nearest", queries=[[1]], shift=0).json["detail"]
 
 
+def test_a_named_function_keeps_its_arrays_if_a_proxy_hides_that_it_was_saved(device, monkeypatch):
+    request, weights = device.request, xp.arange(5000.0)
+
+    def through_proxy(method, path, *rest):
+        reply = request(method, path, *rest)
+        if method == "PUT" and path.startswith("/v1/programs/hidden"):
+            raise linalgd.Error({"status": 502, "code": "http_error"})
+        return reply
+
+    monkeypatch.setattr(device, "request", through_proxy)
+    with pytest.raises(linalgd.Error, match="http_error"):
+        xp.function(lambda x: xp.sum(x * weights), name="hidden")(xp.ones(5000))
+    assert device.call_program("hidden", x=np.ones(5000))["result"] == np.arange(5000).sum()
+
+
 def test_a_named_function_refuses_shapes_that_its_trace_does_not_suit(device):
     assert float(xp.function(lambda x: x.sum() / len(x), "mean")(xp.ones(4))) == 1
     assert device.call_program("mean", x=[1, 2, 3, 6])["result"] == 3

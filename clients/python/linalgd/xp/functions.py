@@ -147,8 +147,9 @@ def _publish(client: Client, name: str, batch: bool, trace: _Traced, free: int |
         unused = []  # Unless the server refuses, the program may be saved whatever else happens.
         client.request("PUT", path, definition)
         unused = [each for each in earlier if each.startswith(prefix)]
-    except Error:
-        unused = copies
+    except Error as error:
+        if error.code != "http_error":  # That one is a proxy's, and no refusal.
+            unused = copies
         raise
     finally:
         if unused:

@@ -24,7 +24,8 @@ def _check_indices(indices: Array, length: int) -> Node:
     """Only the server can check those that the host does not have."""
     node = indices._node
     require_kind("indexing", node.dtype, "iu")
-    known = [node.host.min(), node.host.max()] if node.host is not None and indices.size else []
+    host = node.host  # Another thread's evaluation may drop it.
+    known = [host.min(), host.max()] if host is not None and indices.size else []
     for index in known or [0] * (length == 0 < indices.size):
         _check_index(int(index), length)
     return node
