@@ -270,6 +270,7 @@ def test_a_stopped_worker_does_not_fail_health(backend):
 
 
 def test_the_workers_estimate_covers_what_it_takes(backend):
+    """It measures the whole GPU's memory, so no other test may run beside it."""
     if backend == "cpu":
         pytest.skip("the estimate is of a GPU's context")
     source = """__device__ char table[1 << 28];
