@@ -276,7 +276,9 @@ struct krylov_system {
     double limit, residual, start; /* `start` is the residual when a gmres cycle began */
     double absolute;               /* atol, in the units of the norms */
     double weighted;               /* the weighted residual at the last KRYLOV_REFINE */
+    double aim;                    /* the iteration stops at this multiple of `limit` */
     int64_t iterations, columns;
+    int64_t polishes, polish_end; /* how often it has gone on past its limit, and until when */
     bool active;
 };
 

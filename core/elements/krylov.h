@@ -9,7 +9,26 @@
 FORMULA void set_residual(struct krylov_system *system, double residual)
 {
     system->residual = residual;
-    system->active = residual > system->limit && isfinite(residual);
+    system->active = residual > system->aim * system->limit && isfinite(residual) &&
+                     (system->polishes == 0 || system->iterations < system->polish_end);
+}
+
+/*
+ * A recurrence that has only just converged may leave the true residual a little above the limit.
+ * The iteration then aims at half the limit, but only briefly, since rounding may forbid that.
+ */
+FORMULA void polish(struct krylov_system *system)
+{
+    enum { MOST_POLISHES = 3, MOST_EXCESS = 16, LEAST_ITERATIONS = 20 };
+    double excess = system->unweighted / system->limit;
+
+    system->active = (system->residual <= system->limit || system->polishes > 0) &&
+                     system->polishes < MOST_POLISHES && excess > 1 && excess < MOST_EXCESS;
+    if (!system->active)
+        return;
+    system->polishes++;
+    system->polish_end = system->iterations + system->iterations / 4 + LEAST_ITERATIONS;
+    system->aim = system->norm / system->unweighted / 2;
 }
 
 /* Applies the Givens rotation (cosine, sine), whose sine is real, to the pair (upper, lower). */
@@ -95,6 +114,7 @@ FORMULA void krylov_step(const struct krylov *krylov, int64_t index)
     switch (krylov->stage) {
     case KRYLOV_BEGIN:
         system->limit = fmax(system->absolute, krylov->rtol * system->scale);
+        system->aim = 1;
         set_residual(system, system->norm);
         break;
     case KRYLOV_REFINE:
@@ -104,6 +124,8 @@ FORMULA void krylov_step(const struct krylov *krylov, int64_t index)
         system->active = system->residual <= system->limit &&
                          system->norm > fmax(system->limit, 2 * system->unweighted) &&
                          (system->weighted == 0 || system->norm < system->weighted / 2);
+        if (!system->active)
+            polish(system);
         system->weighted = system->norm;
         system->carried = scalar_of(0, 0);
         if (system->active)
@@ -124,7 +146,7 @@ FORMULA void krylov_step(const struct krylov *krylov, int64_t index)
         break;
     case GMRES_RESTART:
         /* If only the recurrence has converged, continue while the true residual halves. */
-        if (system->residual > system->limit)
+        if (system->residual > system->aim * system->limit)
             set_residual(system, system->norm);
         else
             system->active = system->norm > system->limit && system->norm < system->start / 2;

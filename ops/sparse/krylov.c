@@ -179,13 +179,19 @@ static const char *residual_name(const struct krylov_system *system)
     return weights_decide(system) ? "residual, with the rows of a scaled alike," : "residual";
 }
 
+/* Returns whether the recurrence has reached the limit. Only then is a system polished. */
+static bool has_converged(const struct krylov_system *system)
+{
+    return system->residual <= system->limit || system->polishes > 0;
+}
+
 /* A solve also fails if x is no better than zero, or its plain residual is far from the truth. */
 static bool has_failed(const struct krylov_system *system, enum dtype dtype)
 {
     double plausible =
         fmax(fmax(system->limit, system->unweighted), sqrt(dtype_epsilon(dtype)) * system->scale);
 
-    return !(system->residual <= system->limit) ||
+    return !has_converged(system) ||
            !(true_residual(system) <= fmin(fmax(system->limit, system->scale), 100 * plausible));
 }
 
@@ -196,12 +202,22 @@ static const char *advice(const struct call *call, const struct krylov_system *f
                    ? "a and m must be definite and have both triangles, and m must be near a and "
                      "of its size"
                    : "m may be nearly singular, or not near a; or raise restart or max_iterations";
-    if (failed->residual <= failed->limit)
-        return "rounding spoiled the recurrence: a is nearly singular, or has a tiny diagonal "
-               "element and needs the preconditioner none";
+    if (has_converged(failed))
+        return "rounding spoiled the recurrence: a may be singular or nearly so, or have a tiny "
+               "diagonal element and need the preconditioner none";
+    /* Without rounding, cg solves a definite system within n iterations. */
+    if (failed->iterations >= tensor_rows(&call->in[A]) || !isfinite(failed->residual))
+        return call->op->variant == CG
+                   ? "a may be singular or nearly so, with a b that it cannot give, or not "
+                     "positive "
+                     "definite; solve tells which, and lstsq gives the nearest x"
+                   : "a may be singular or nearly so, with a b that it cannot give; solve tells, "
+                     "and lstsq gives the nearest x. If it is not, raise restart or give m";
     return call->op->variant == CG
-               ? "raise max_iterations, or use gmres unless a is positive definite"
-               : "raise restart or max_iterations";
+               ? "raise max_iterations; if the residual then does not fall, a may be singular, or "
+                 "not positive definite"
+               : "raise restart or max_iterations; if the residual then does not fall, a may be "
+                 "singular";
 }
 
 /* Fails or warns, according to the recurrence's residuals and the true ones. */
@@ -221,9 +237,10 @@ static enum status report_outcome(const struct call *call, const struct solver *
             worst = system;
     }
     if (worst)
-        notes_warn(call->notes, "inaccurate",
-                   "the recurrence reached rtol %.3g, but rounding leaves the true %s at %.3g",
-                   solver->krylov.rtol, residual_name(worst), true_residual(worst) / worst->scale);
+        notes_warn(
+            call->notes, "inaccurate",
+            "the recurrence reached rtol %.3g, but rounding leaves the true %s above it, at %.3g",
+            solver->krylov.rtol, residual_name(worst), true_residual(worst) / worst->scale);
     if (!failed)
         return STATUS_OK;
 
