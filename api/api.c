@@ -76,13 +76,13 @@ static enum status choose_reply(struct request *request)
 
     request->reply_form =
         (json == frame ? framed : frame > json) ? MEDIA_FORM_FRAME : MEDIA_FORM_JSON;
-    for (enum media form = 0; form <= (gives_files ? MEDIA_FORM_MATRIX_MARKET : MEDIA_FORM_FRAME);
-         form++)
+    for (enum media form = 0; form <= (gives_files ? MEDIA_FORM_NPZ : MEDIA_FORM_FRAME); form++)
         if (media_preference(accept, form) > 0)
             return STATUS_OK;
-    return FAIL(STATUS_NOT_ACCEPTABLE,
-                "Accept is '%.80s', and this route answers in " MEDIA_JSON "%s or " MEDIA_FRAME,
-                accept, gives_files ? ", " MEDIA_NPY ", " MEDIA_MATRIX_MARKET : "");
+    return FAIL(
+        STATUS_NOT_ACCEPTABLE,
+        "Accept is '%.80s', and this route answers in " MEDIA_JSON "%s or " MEDIA_FRAME, accept,
+        gives_files ? ", " MEDIA_NPY ", " MEDIA_NPZ ", " MEDIA_CSV ", " MEDIA_MATRIX_MARKET : "");
 }
 
 static enum status read_names(struct request *request)
@@ -173,7 +173,7 @@ static enum status admit(struct request *request)
     request->job = job_new(&api->engine->host, request->owner, request->head.began + api->timeout);
     TRY(error_unless_allocated(request->job));
     request->job->account.is_pageable = jobs_are_preferred(request);
-    request->source.scanner.arena = &request->job->arena;
+    scanner_init(&request->source.scanner, &request->job->arena);
     request->source.blobs = &api->engine->blobs;
     request->source.scope = request->scope;
     request->job->arena.device_bytes = scheduler_device_limit(&api->engine->scheduler, ANY_DEVICE);

@@ -17,6 +17,6 @@ if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
 endif()
 
 list(JOIN hardening "," for_nvcc)
-add_compile_options("$<$<COMPILE_LANGUAGE:C>:${hardening}>"
+add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${hardening}>"
                     "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=${for_nvcc}>")
 add_link_options(LINKER:-z,relro,-z,now,-z,noexecstack)

@@ -12,7 +12,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { LONGEST_WORD = 1024, CHECK_EVERY = 1 << 20 };
+enum { LONGEST_WORD = 1024, CHECK_EVERY = 1 << 20, BATCH_BYTES = 1 << 20 };
 enum { COORDINATE, ARRAY };
 enum { COMPLEX, PATTERN, INTEGER, UNSIGNED_INTEGER }; /* the other fields are real */
 
@@ -34,7 +34,17 @@ struct parser {
     char word[LONGEST_WORD + 8];
     int layout, field;
     struct entries entries;
-    int64_t done; /* the number of entries read */
+    int64_t done;        /* the number of entries read */
+    int64_t row, column; /* of an array's next entry */
+};
+
+struct matrix_market {
+    struct parser parser;
+    struct rope *text;
+    int64_t size, received;
+    int64_t batch; /* lines are read once this many bytes of them are held */
+    bool has_header;
+    struct input input;
 };
 
 static int peek(struct parser *parser)
@@ -171,7 +181,10 @@ static enum status read_banner(struct parser *parser)
         c = advance(parser);
     while (c == '%')
         c = advance(parser);
-    TRY(read_keyword(parser, magic, "the banner %%MatrixMarket", &index));
+    TRY(read_keyword(
+        parser, magic,
+        "the banner %%MatrixMarket (a table that begins with % needs the type " MEDIA_CSV ")",
+        &index));
     TRY(read_keyword(parser, objects, "\"matrix\"", &index));
     TRY(read_keyword(parser, layouts, "coordinate or array", &parser->layout));
     TRY(read_keyword(parser, fields, "real, integer, complex or pattern", &parser->field));
@@ -233,36 +246,15 @@ static enum status check_sizes(const struct parser *parser, int64_t file_size,
         return FAIL(STATUS_TOO_LARGE,
                     "the Matrix Market file declares %" PRId64 " entries, and may have 2^52",
                     entries->count);
-    needs->length = max_i64(file_size, entries->count * least_entry_bytes(parser));
+    /* No memory is taken for the entries until enough bytes have come to make them credible. */
+    needs->held = entries->count * least_entry_bytes(parser);
     if (parser->layout == COORDINATE) {
-        needs->host = needs->length + entries_least_memory(entries);
+        needs->host = needs->held + entries_least_memory(entries);
         return entries_check_rows(parser->arena, entries);
     }
     needs->device = tensor_bytes(&entries->matrix);
-    needs->host = needs->length + 2 * needs->device; /* read_array copies the matrix */
+    needs->host = needs->device * (entries->mirror ? 2 : 1); /* a mirrored one is copied */
     return STATUS_OK;
-}
-
-static enum status begin_entry(struct parser *parser)
-{
-    if (!find_word(parser, true))
-        return FAIL(STATUS_SHAPE_MISMATCH,
-                    "the Matrix Market file is cut short: it has %" PRId64 " of its %" PRId64
-                    " entries",
-                    parser->done, parser->entries.count);
-    return ++parser->done % CHECK_EVERY ? STATUS_OK : deadline_check(parser->arena->deadline);
-}
-
-/* Returns whether the word is an integer that differs from `number`, its nearest float64. */
-static bool is_rounded_integer(const char *word, double number)
-{
-    const char *digits = word + strspn(word, "+-0");
-    char exact[320]; /* holds the largest float64 */
-
-    if (fabs(number) < 0x1p53 || digits[strspn(digits, "0123456789")])
-        return false;
-    snprintf(exact, sizeof exact, "%.0f", fabs(number));
-    return strcmp(digits, exact) != 0;
 }
 
 static enum status read_value(struct parser *parser, struct scalar *value)
@@ -271,7 +263,7 @@ static enum status read_value(struct parser *parser, struct scalar *value)
     if (parser->field != PATTERN)
         TRY(read_real(parser, &value->re));
     if ((parser->field == INTEGER || parser->field == UNSIGNED_INTEGER) &&
-        is_rounded_integer(parser->word, value->re))
+        number_is_rounded_integer(parser->word, value->re))
         return FAIL_ON_LINE(
             parser, STATUS_INVALID_ARGUMENT,
             "has the integer %.40s, which float64 cannot hold; send it as int64 or "
@@ -280,61 +272,54 @@ static enum status read_value(struct parser *parser, struct scalar *value)
     return parser->field == COMPLEX ? read_real(parser, &value->im) : STATUS_OK;
 }
 
-static enum status read_coordinates(struct parser *parser, struct input *input)
+static enum status read_coordinate(struct parser *parser)
 {
     struct entries *entries = &parser->entries;
     const struct tensor *matrix = &entries->matrix;
+    int64_t i = parser->done, row, column;
+    struct scalar value;
 
-    TRY(entries_allocate(parser->arena, entries));
-    for (int64_t i = 0, row, column; i < entries->count; i++) {
-        struct scalar value;
-
-        TRY(begin_entry(parser));
-        TRY(read_integer(parser, "a row's number", &row));
-        TRY(read_integer(parser, "a column's number", &column));
-        TRY(read_value(parser, &value));
-        TRY(end_line(parser));
-        if (row < 1 || row > matrix->shape[0] || column < 1 || column > matrix->shape[1])
-            return FAIL_ON_LINE(parser, STATUS_INVALID_ARGUMENT,
-                                "has an entry at (%" PRId64 ", %" PRId64
-                                "), outside shape %s; its indices count from 1",
-                                row, column, tensor_shape_text(matrix).text);
-        if (row == column && entries->mirror == MIRROR_NEGATED && !scalar_is_zero(value))
-            return FAIL_ON_LINE(
-                parser, STATUS_INVALID_ARGUMENT, "%s",
-                "has an entry on the diagonal, which is zero in a skew-symmetric matrix");
-        entries->rows[i] = row - 1;
-        entries->columns[i] = column - 1;
-        dtype_store(matrix->dtype, entries->values + i * dtype_size(matrix->dtype), value);
-    }
-    return entries_compress(parser->arena, entries, input);
+    TRY(read_integer(parser, "a row's number", &row));
+    TRY(read_integer(parser, "a column's number", &column));
+    TRY(read_value(parser, &value));
+    TRY(end_line(parser));
+    if (row < 1 || row > matrix->shape[0] || column < 1 || column > matrix->shape[1])
+        return FAIL_ON_LINE(parser, STATUS_INVALID_ARGUMENT,
+                            "has an entry at (%" PRId64 ", %" PRId64
+                            "), outside shape %s; its indices count from 1",
+                            row, column, tensor_shape_text(matrix).text);
+    if (row == column && entries->mirror == MIRROR_NEGATED && !scalar_is_zero(value))
+        return FAIL_ON_LINE(
+            parser, STATUS_INVALID_ARGUMENT, "%s",
+            "has an entry on the diagonal, which is zero in a skew-symmetric matrix");
+    entries->rows[i] = row - 1;
+    entries->columns[i] = column - 1;
+    dtype_store(matrix->dtype, entries->values + i * dtype_size(matrix->dtype), value);
+    return STATUS_OK;
 }
 
-static enum status read_array(struct parser *parser, struct input *input)
+/* A general array goes straight into the rope. Any other is first mirrored in the matrix's data. */
+static enum status read_element(struct parser *parser, struct rope *bytes)
 {
-    struct tensor matrix = parser->entries.matrix;
+    const struct tensor *matrix = &parser->entries.matrix;
     enum mirror mirror = parser->entries.mirror;
-    int64_t rows = matrix.shape[0];
+    int64_t rows = matrix->shape[0];
+    struct scalar value;
 
-    tensor_pack(&matrix, ORDER_F);
-    input->tensor = matrix;
-    TRY(arena_allocate(parser->arena, tensor_bytes(&matrix), &matrix.data));
-    for (int64_t column = 0; parser->done < parser->entries.count; column++)
-        for (int64_t row = mirror ? column + (mirror == MIRROR_NEGATED) : 0; row < rows; row++) {
-            struct scalar value;
-
-            TRY(begin_entry(parser));
-            TRY(read_value(parser, &value));
-            if (find_word(parser, false)) /* a row on one line would be read scrambled */
-                return FAIL_ON_LINE(
-                    parser, STATUS_MALFORMED_BODY, "%s",
-                    "has several values; an array has one on each line, column after column");
-            if (mirror)
-                dtype_store(matrix.dtype, tensor_at(&matrix, row * rows + column),
-                            mirror_value(mirror, value));
-            dtype_store(matrix.dtype, tensor_at(&matrix, column * rows + row), value);
-        }
-    return rope_append(input->bytes, matrix.data, tensor_bytes(&matrix), tensor_bytes(&matrix));
+    TRY(read_value(parser, &value));
+    if (find_word(parser, false)) /* a row on one line would be read scrambled */
+        return FAIL_ON_LINE(
+            parser, STATUS_MALFORMED_BODY, "%s",
+            "has several values; an array has one on each line, column after column");
+    if (!mirror)
+        return rope_append(bytes, &value, dtype_size(matrix->dtype),
+                           tensor_bytes(matrix) - bytes->size);
+    dtype_store(matrix->dtype, tensor_at(matrix, parser->row * rows + parser->column),
+                mirror_value(mirror, value));
+    dtype_store(matrix->dtype, tensor_at(matrix, parser->column * rows + parser->row), value);
+    if (++parser->row == rows)
+        parser->row = ++parser->column + (mirror == MIRROR_NEGATED);
+    return STATUS_OK;
 }
 
 enum status matrix_market_preview(struct arena *arena, const struct rope *start, int64_t size,
@@ -349,25 +334,104 @@ enum status matrix_market_preview(struct arena *arena, const struct rope *start,
     return check_sizes(&parser, size, needs);
 }
 
-enum status matrix_market_read(struct arena *arena, const struct rope *file, struct input *input)
+enum status matrix_market_new(struct arena *scratch, struct arena *arena, struct rope *text,
+                              int64_t size, struct matrix_market **made)
 {
-    struct parser parser = {arena, rope_begin(file), .line = 1};
+    TRY(arena_allocate(scratch, sizeof **made, made));
+    **made = (struct matrix_market){{.arena = scratch}, text, size, .batch = BATCH_BYTES};
+    return arena_rope(arena, &(*made)->input.bytes);
+}
+
+/* Reads the header and makes room for the entries, unless that has to wait for more of the file. */
+static enum status begin_entries(struct matrix_market *file, bool is_whole)
+{
+    struct parser *parser = &file->parser;
+    struct allocator *allocator = parser->arena->allocator;
+    struct tensor *matrix = &parser->entries.matrix;
     struct file_needs needs = {0};
 
-    TRY(read_header(&parser));
-    TRY(check_sizes(&parser, file->size, &needs));
-    TRY(allocator_check_total(arena->allocator, arena->allocator->bytes - file->size + needs.host));
-    TRY(arena_rope(arena, &input->bytes));
+    *parser = (struct parser){parser->arena, rope_begin(file->text), .line = 1};
 
-    struct arena before = *arena;
+    enum status status = read_header(parser);
 
-    TRY(parser.layout == ARRAY ? read_array(&parser, input) : read_coordinates(&parser, input));
-    arena_rewind(arena, before);
-    if (find_word(&parser, true))
-        return FAIL_ON_LINE(&parser, STATUS_SHAPE_MISMATCH,
-                            "goes on after the %" PRId64 " entries that its sizes call for",
-                            parser.entries.count);
+    file->batch = 2 * file->text->size;
+    if (!is_whole && peek(parser) == EOF)
+        return STATUS_OK;
+    TRY(status);
+    TRY(check_sizes(parser, is_whole ? file->received : file->size, &needs));
+    TRY(allocator_check_total(allocator,
+                              allocator->bytes - rope_capacity(file->text) + needs.host));
+    file->has_header = is_whole || file->text->size >= needs.held;
+    file->batch = file->has_header ? BATCH_BYTES : needs.held;
+    if (!file->has_header)
+        return STATUS_OK;
+    if (parser->layout == COORDINATE)
+        return entries_allocate(parser->arena, &parser->entries);
+    tensor_pack(matrix, ORDER_F);
+    file->input.tensor = *matrix;
+    parser->row = parser->entries.mirror == MIRROR_NEGATED;
+    return parser->entries.mirror
+               ? arena_allocate(parser->arena, tensor_bytes(matrix), &matrix->data)
+               : STATUS_OK;
+}
+
+/* Reads and releases the held text, which ends with a line or with the file. */
+static enum status read_lines(struct matrix_market *file, bool is_whole)
+{
+    struct parser *parser = &file->parser;
+
+    if (file->has_header)
+        parser->reader = rope_begin(file->text);
+    else
+        TRY(begin_entries(file, is_whole));
+    if (!file->has_header)
+        return STATUS_OK;
+    while (find_word(parser, true)) {
+        if (parser->done == parser->entries.count)
+            return FAIL_ON_LINE(parser, STATUS_SHAPE_MISMATCH,
+                                "goes on after the %" PRId64 " entries that its sizes call for",
+                                parser->entries.count);
+        TRY(parser->layout == ARRAY ? read_element(parser, file->input.bytes)
+                                    : read_coordinate(parser));
+        if (++parser->done % CHECK_EVERY == 0)
+            TRY(deadline_check(parser->arena->deadline));
+    }
+    rope_release(file->text);
     return STATUS_OK;
+}
+
+enum status matrix_market_feed(struct matrix_market *file, const char *data, int64_t size)
+{
+    struct rope *text = file->text;
+    const char *last = text->size >= file->batch ? memrchr(data, '\n', (size_t)size) : NULL;
+    int64_t lines = last ? last + 1 - data : 0;
+
+    file->received += size;
+    if (lines > 0) {
+        TRY(rope_append(text, data, lines, lines));
+        TRY(read_lines(file, false));
+    }
+    return rope_append(text, data + lines, size - lines,
+                       max_i64(size, min_i64(4 * text->size, file->batch)));
+}
+
+enum status matrix_market_finish(struct matrix_market *file, struct input *input)
+{
+    const struct parser *parser = &file->parser;
+    const struct tensor *matrix = &parser->entries.matrix;
+
+    TRY(read_lines(file, true));
+    if (parser->done < parser->entries.count)
+        return FAIL(STATUS_SHAPE_MISMATCH,
+                    "the Matrix Market file is cut short: it has %" PRId64 " of its %" PRId64
+                    " entries",
+                    parser->done, parser->entries.count);
+    *input = file->input;
+    if (parser->layout == COORDINATE)
+        return entries_compress(parser->arena, &parser->entries, input);
+    return matrix->data
+               ? rope_append(input->bytes, matrix->data, tensor_bytes(matrix), tensor_bytes(matrix))
+               : STATUS_OK;
 }
 
 enum status matrix_market_check(const struct tensor *tensor)

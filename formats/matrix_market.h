@@ -1,13 +1,24 @@
-/* Reads and writes Matrix Market files. It keeps no state. See files.h for reading. */
+/* Reads Matrix Market files as they arrive, and writes them. See files.h for reading. */
 #pragma once
 
-#include "formats/preview.h"
+#include "formats/context.h"
 
 #include <stdio.h>
 
+/* Reads the header of a file's start. `size` is the whole length, or 0 if that is unknown. */
 enum status matrix_market_preview(struct arena *arena, const struct rope *start, int64_t size,
                                   struct file_needs *needs);
-enum status matrix_market_read(struct arena *arena, const struct rope *file, struct input *input);
+
+struct matrix_market;
+
+/*
+ * `scratch` owns the reader, and `arena` the matrix. `text` is an empty rope, which holds what has
+ * not been read yet: that is at least the file's first FILE_PREVIEW_BYTES, until more have come.
+ */
+enum status matrix_market_new(struct arena *scratch, struct arena *arena, struct rope *text,
+                              int64_t size, struct matrix_market **made);
+enum status matrix_market_feed(struct matrix_market *file, const char *data, int64_t size);
+enum status matrix_market_finish(struct matrix_market *file, struct input *input);
 
 /* Fails with STATUS_NOT_ACCEPTABLE if the format cannot hold the tensor. */
 enum status matrix_market_check(const struct tensor *tensor);

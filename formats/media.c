@@ -8,27 +8,29 @@
 #include <strings.h>
 
 const char *const media_types[] = {MEDIA_JSON, MEDIA_FRAME, MEDIA_NPY, MEDIA_MATRIX_MARKET,
-                                   MEDIA_MULTIPART};
+                                   MEDIA_CSV,  MEDIA_TSV,   MEDIA_NPZ, MEDIA_MULTIPART};
 
-/* Returns whether a header, or one item of a list, names this media type, ignoring parameters. */
-static bool names_type(const char *item, const char *type)
+bool media_names_type(const char *item, const char *type)
 {
     item += strspn(item, " \t");
     return strcspn(item, " \t;,") == strlen(type) && strncasecmp(item, type, strlen(type)) == 0;
 }
 
-enum status media_check_encoding(const char *content_encoding)
+enum status media_read_encoding(const char *content_encoding, bool *is_gzip)
 {
-    if (!content_encoding || !*content_encoding || names_type(content_encoding, "identity"))
+    const char *given = content_encoding && *content_encoding ? content_encoding : "identity";
+
+    *is_gzip = media_names_type(given, "gzip") || media_names_type(given, "x-gzip");
+    if ((*is_gzip || media_names_type(given, "identity")) && !strchr(given, ','))
         return STATUS_OK;
     return FAIL(STATUS_UNSUPPORTED_MEDIA_TYPE,
-                "the body has Content-Encoding '%.40s'; send it uncompressed", content_encoding);
+                "the body has Content-Encoding '%.40s'; send it uncompressed, or with gzip", given);
 }
 
 enum media media_of_body(const char *content_type)
 {
     for (int form = 0; content_type && form < COUNT_OF(media_types); form++)
-        if (names_type(content_type, media_types[form]))
+        if (media_names_type(content_type, media_types[form]))
             return form;
     return MEDIA_FORM_JSON;
 }
@@ -58,7 +60,7 @@ static double quality_of(const char *accept, const char *range)
 {
     for (const char *item = accept; item; item = strchr(item, ',')) {
         item += strspn(item, ",");
-        if (!names_type(item, range))
+        if (!media_names_type(item, range))
             continue;
         for (item += strcspn(item, ";,"); *item == ';'; item += strcspn(item, ";,")) {
             item += 1 + strspn(item + 1, " \t");
@@ -74,7 +76,7 @@ static double quality_of(const char *accept, const char *range)
 double media_preference(const char *accept, enum media form)
 {
     const char *ranges[] = {media_types[form],
-                            form == MEDIA_FORM_MATRIX_MARKET ? "text/*" : "application/*", "*/*"};
+                            *media_types[form] == 't' ? "text/*" : "application/*", "*/*"};
     bool is_file = media_is_file(form);
 
     if (!accept || !*accept)

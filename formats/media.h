@@ -7,6 +7,9 @@
 #define MEDIA_FRAME "application/x-linalgd"
 #define MEDIA_NPY "application/x-npy"
 #define MEDIA_MATRIX_MARKET "text/x-matrix-market"
+#define MEDIA_CSV "text/csv"
+#define MEDIA_TSV "text/tab-separated-values"
+#define MEDIA_NPZ "application/x-npz"
 #define MEDIA_BYTES "application/octet-stream"
 #define MEDIA_MULTIPART "multipart/form-data"
 
@@ -16,6 +19,9 @@ enum media {
     MEDIA_FORM_FRAME,
     MEDIA_FORM_NPY,
     MEDIA_FORM_MATRIX_MARKET,
+    MEDIA_FORM_CSV,
+    MEDIA_FORM_TSV,
+    MEDIA_FORM_NPZ,
     MEDIA_FORM_MULTIPART
 };
 
@@ -23,11 +29,19 @@ extern const char *const media_types[];
 
 static inline bool media_is_file(enum media form)
 {
-    return form == MEDIA_FORM_NPY || form == MEDIA_FORM_MATRIX_MARKET;
+    return form >= MEDIA_FORM_NPY && form < MEDIA_FORM_MULTIPART;
 }
 
-/* Fails for a body that is compressed. */
-enum status media_check_encoding(const char *content_encoding);
+static inline bool media_is_table(enum media form)
+{
+    return form == MEDIA_FORM_CSV || form == MEDIA_FORM_TSV;
+}
+
+/* Fails for a Content-Encoding other than gzip. */
+enum status media_read_encoding(const char *content_encoding, bool *is_gzip);
+
+/* Returns whether a header, or one item of a list, names this media type, ignoring parameters. */
+bool media_names_type(const char *item, const char *type);
 
 /* Returns the body's form. Any unknown type is JSON, because `curl -d` sends the wrong type. */
 enum media media_of_body(const char *content_type);

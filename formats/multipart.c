@@ -1,13 +1,13 @@
 #include "formats/multipart.h"
 
 #include "core/util.h"
-#include "formats/media.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
-enum status multipart_new(struct arena *arena, const char *content_type, struct multipart **made)
+enum status multipart_new(struct arena *arena, const char *content_type,
+                          struct form_receiver receiver, struct multipart **made)
 {
     char boundary[LONGEST_BOUNDARY + 1];
 
@@ -18,6 +18,7 @@ enum status multipart_new(struct arena *arena, const char *content_type, struct 
                     LONGEST_BOUNDARY);
     TRY(arena_allocate(arena, sizeof **made, made));
     (*made)->arena = arena;
+    (*made)->receiver = receiver;
     (*made)->length = snprintf((*made)->delimiter, sizeof(*made)->delimiter, "\r\n--%s", boundary);
     (*made)->matched = 2; /* the first delimiter needs no CRLF before it */
     return STATUS_OK;
@@ -26,9 +27,10 @@ enum status multipart_new(struct arena *arena, const char *content_type, struct 
 /* Appends to the current part. Bytes before the first part are dropped. */
 static enum status append_content(struct multipart *multipart, const char *data, int64_t size)
 {
-    struct rope *bytes = multipart->last ? multipart->last->bytes : NULL;
+    const struct form_receiver *receiver = &multipart->receiver;
 
-    return bytes ? rope_append(bytes, data, size, max_i64(size, 4 * bytes->size)) : STATUS_OK;
+    return multipart->last ? receiver->feed(receiver->target, multipart->last, data, size)
+                           : STATUS_OK;
 }
 
 /* Reads content up to a delimiter. Its only CR is at its start, so matching never backtracks. */
@@ -55,11 +57,12 @@ static enum status take_content(struct multipart *multipart, const char *data, i
         return append_content(multipart, multipart->delimiter, max_i64(held, 1));
     }
     multipart->matched += *taken;
-    if (multipart->matched == multipart->length) {
-        multipart->state = IN_HEADERS;
-        multipart->matched = multipart->headers_size = 0;
-    }
-    return STATUS_OK;
+    if (multipart->matched < multipart->length)
+        return STATUS_OK;
+    multipart->state = IN_HEADERS;
+    multipart->matched = multipart->headers_size = 0;
+    return multipart->last ? multipart->receiver.end(multipart->receiver.target, multipart->last)
+                           : STATUS_OK;
 }
 
 static const char *header_value(const char *line, const char *name)
@@ -80,7 +83,9 @@ static enum status read_headers(struct multipart *multipart, struct form_part *p
          line = strtok_r(NULL, "\r\n", &rest)) {
         const char *disposition = header_value(line, "Content-Disposition:");
         const char *encoding = header_value(line, "Content-Transfer-Encoding:");
+        const char *type = header_value(line, "Content-Type:");
 
+        part->declared = type ? media_of_body(type) : part->declared;
         if (disposition && !media_parameter(disposition, "name", part->name, sizeof part->name))
             *part->name = '\0';
         if (encoding && (header_value(encoding, "base64") || header_value(encoding, "quoted")))
@@ -110,7 +115,7 @@ static enum status begin_part(struct multipart *multipart)
     *(multipart->last ? &multipart->last->next : &multipart->first) = part;
     multipart->last = part;
     multipart->state = IN_CONTENT;
-    return arena_rope(multipart->arena, &part->bytes);
+    return multipart->receiver.begin(multipart->receiver.target, part);
 }
 
 static enum status take_header_byte(struct multipart *multipart, char c)

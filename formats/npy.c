@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -83,7 +84,7 @@ static enum status read_descr(struct header *header)
     if (*code == 'O')
         return FAIL(STATUS_INVALID_ARGUMENT,
                     "the .npy holds Python objects as a pickle, which is never read; save a "
-                    "numeric array, or a sparse matrix as Matrix Market");
+                    "numeric array, or a sparse matrix with scipy.sparse.save_npz");
     return FAIL(STATUS_INVALID_ARGUMENT,
                 "the .npy holds %s ('%s'); bool, integers, floats up to 64 bits and complex "
                 "numbers up to 128 are read",
@@ -213,8 +214,8 @@ enum status npy_preview(struct arena *arena, const struct rope *start, int64_t s
     TRY(read_header(arena, start, &header, &input));
     arena_rewind(arena, before);
     needs->device = tensor_bytes(&input.tensor);
-    needs->length = input.offset + needs->device;
-    needs->host = needs->length + (header.big_endian ? needs->device : 0);
+    needs->held = input.offset + needs->device;
+    needs->host = needs->held + (header.big_endian ? needs->device : 0);
     return size ? check_length(&input.tensor, size - input.offset) : STATUS_OK;
 }
 
@@ -230,29 +231,68 @@ enum status npy_read(struct arena *arena, struct rope *file, struct input *input
     return header.big_endian ? swap_bytes(arena, input) : STATUS_OK;
 }
 
+bool npy_read_word(const struct rope *file, char *word, size_t size)
+{
+    enum { PREFIX = MAGIC_BYTES + 4 };
+    struct rope_reader reader = rope_begin(file);
+    char text[256] = "";
+    int64_t length = rope_read(&reader, text, sizeof text - 1);
+    const char *at = strchr(text + PREFIX, '\n');
+    size_t count = 0;
+
+    if (length < file->size || !at ||
+        !(strstr(text + PREFIX, "'|S") || strstr(text + PREFIX, "'<U")))
+        return false;
+    for (at++; at < text + length && count < size - 1; at++)
+        if (*at) /* the other bytes of a UTF-32 character are zero */
+            word[count++] = *at;
+    word[count] = '\0';
+    return count > 0;
+}
+
 enum status npy_check(const struct tensor *tensor)
 {
     if (tensor->sparse)
         return FAIL(STATUS_NOT_ACCEPTABLE,
-                    ".npy cannot hold a sparse matrix; accept " MEDIA_MATRIX_MARKET
+                    ".npy cannot hold a sparse matrix; accept " MEDIA_MATRIX_MARKET " or " MEDIA_NPZ
                     ", or make it dense with astype and no keep_sparse");
     if (tensor->dtype == DTYPE_BFLOAT16)
         return FAIL(STATUS_NOT_ACCEPTABLE, ".npy has no bfloat16; convert it with astype");
     return STATUS_OK;
 }
 
-void npy_write_header(FILE *out, const struct tensor *tensor, enum order order)
+static struct npy_header format_header(const char *descr, const struct tensor *tensor,
+                                       enum order order)
 {
     enum { PREFIX = MAGIC_BYTES + 4 };
     struct shape_text shape = tensor_shape_text(tensor);
-    int size = (int)dtype_size(tensor->dtype);
+    struct npy_header header;
     char dict[sizeof shape + 64];
     int length =
-        snprintf(dict, sizeof dict, "{'descr': '%c%c%d', 'fortran_order': %s, 'shape': (%.*s%s), }",
-                 size > 1 ? '<' : '|', kind_letters[dtype_traits[tensor->dtype].kind], size,
-                 order == ORDER_F ? "True" : "False", (int)strlen(shape.text) - 2, shape.text + 1,
-                 tensor->rank == 1 ? "," : "");
+        snprintf(dict, sizeof dict, "{'descr': '%.7s', 'fortran_order': %s, 'shape': (%.*s%s), }",
+                 descr, order == ORDER_F ? "True" : "False", (int)strlen(shape.text) - 2,
+                 shape.text + 1, tensor->rank == 1 ? "," : "");
     int padded = (int)divide_up(PREFIX + length + 1, ALIGNMENT) * ALIGNMENT - PREFIX;
 
-    fprintf(out, "\x93NUMPY\1%c%c%c%-*s\n", 0, padded & 0xff, padded >> 8, padded - 1, dict);
+    header.size = snprintf(header.bytes, sizeof header.bytes, "\x93NUMPY\1%c%c%c%-*s\n", 0,
+                           padded & 0xff, padded >> 8, padded - 1, dict);
+    return header;
+}
+
+struct npy_header npy_header(const struct tensor *tensor, enum order order)
+{
+    int size = (int)dtype_size(tensor->dtype);
+    char descr[16];
+
+    snprintf(descr, sizeof descr, "%c%c%d", size > 1 ? '<' : '|',
+             kind_letters[dtype_traits[tensor->dtype].kind], size);
+    return format_header(descr, tensor, order);
+}
+
+struct npy_header npy_word_header(const char *word)
+{
+    char descr[24];
+
+    snprintf(descr, sizeof descr, "|S%zu", strlen(word));
+    return format_header(descr, &(struct tensor){0}, ORDER_C);
 }

@@ -30,8 +30,9 @@ MAY_INCLUDE = {
 # Maps the start of a library's header names to the only folders that may include them.
 LIBRARY_USERS = {
     r"microhttpd|gnutls": {"server"},
-    r"jansson": {"api"},
-    r"zlib": {"engine"},
+    r"jansson": {"api", "formats"},
+    r"zlib": {"engine", "formats"},
+    r"archive|csv|fast_float": {"formats"},
     r"cblas|lapacke|suitesparse": {"cpu"},
     r"cublas|cusolver|cusparse|cufft|cudnn|cudss": {"gpu"},
     r"cuda": {"gpu", "kernels", "worker"},

@@ -22,7 +22,8 @@ need_packages() {
 
 need_build_packages() {
     need_packages build-essential cmake pkg-config libmicrohttpd-dev libjansson-dev \
-        libgnutls28-dev libopenblas-dev liblapacke-dev libsuitesparse-dev zlib1g-dev "$@"
+        libgnutls28-dev libopenblas-dev liblapacke-dev libsuitesparse-dev zlib1g-dev \
+        libarchive-dev libcsv-dev libfast-float-dev "$@"
 }
 
 # Unpacks NVIDIA's wheel of cuDSS into .cudss, if CUDA 13 is installed. A build can do without it.

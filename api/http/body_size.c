@@ -14,7 +14,10 @@ static int64_t min_host_bytes(const struct request *request)
     const struct body_reader *reader = &request->body_reader;
     int64_t length = request->declared_length;
 
-    /* A form's parts are kept whole, but its delimiters and headers are not. */
+    /* A table may have any number of characters for each number that is kept. */
+    if (media_is_table(reader->form) || request->files.options.columns)
+        return 0;
+    /* A form is taken to need all but its delimiters and headers. */
     if (reader->multipart)
         return length - (MAX_PARTS + 1) * (reader->multipart->length +
                                            (int64_t)sizeof reader->multipart->headers);
@@ -31,24 +34,25 @@ enum status body_size_check_length(const struct request *request)
                : STATUS_OK;
 }
 
-/* Fails if an input cannot fit a device or the store. A program may never upload an input. */
-static enum status check_input(const struct request *request, int64_t bytes)
+/* A program may never upload an input, so it is not checked. */
+enum status body_size_check_input(const struct request *request, int64_t bytes)
 {
-    if (request->match.tensor || request->match.op)
+    if (request->match.route->takes_file || request->match.op)
         TRY(input_check_device_room(&request->job->arena, bytes));
     if (!request->match.route->replaces_tensor)
         return STATUS_OK;
-    return store_check_size(&request->api->engine->store, request->scope, request->match.tensor,
-                            bytes);
+    return store_check_size(&request->api->engine->store, request->scope,
+                            request->match.tensor ? request->match.tensor : "", bytes);
 }
 
 /* Skips a tensor nested deeper than an input: it is part of a sparse matrix, which may shrink. */
 static enum status check_json_input(const struct request *request, int depth, int64_t bytes)
 {
-    return depth == (request->match.tensor ? 1 : 2) ? check_input(request, bytes) : STATUS_OK;
+    return depth == (request->match.tensor ? 1 : 2) ? body_size_check_input(request, bytes)
+                                                    : STATUS_OK;
 }
 
-/* Returns true once for each file, base64 string or raw part, when enough of it has arrived. */
+/* Returns true once for each base64 string or raw part, when enough of it has arrived. */
 static bool should_preview(struct body_reader *reader, const struct rope *bytes)
 {
     if (bytes == reader->previewed || bytes->size < FILE_PREVIEW_BYTES)
@@ -64,32 +68,6 @@ static enum status check_host(const struct request *request, const struct rope *
     const struct allocator *allocator = request->job->arena.allocator;
 
     return allocator_check_total(allocator, allocator->bytes - rope_capacity(bytes) + needed);
-}
-
-/* Checks a file by its header. `size` is its whole length, or 0 if that is unknown. */
-static enum status check_file(struct request *request, const struct rope *file, int64_t size)
-{
-    struct file_needs needs;
-
-    if (!should_preview(&request->body_reader, file))
-        return STATUS_OK;
-    TRY(file_preview(&request->job->arena, file, size, &needs));
-    TRY(check_host(request, file, needs.length));
-    /* Earlier parts do not count here, because they may shrink before this one is read. */
-    TRY(allocator_check_total(request->job->arena.allocator, needs.host));
-    return check_input(request, needs.device);
-}
-
-static enum status check_last_part(struct request *request)
-{
-    const struct form_part *last = request->body_reader.multipart->last;
-
-    if (!last || request->match.route->code_parts)
-        return STATUS_OK;
-
-    enum status status = check_file(request, last->bytes, 0);
-
-    return request->match.tensor ? status : error_within(last->name, status);
 }
 
 /* Returns the size of the tensor whose dtype and shape an object gives, or 0 if it gives none. */
@@ -111,7 +89,7 @@ static int64_t declared_payload_bytes(const struct scanner *scanner)
     int64_t length = min_i64(scanner->token, LONGEST_DESCRIPTION);
     char text[LONGEST_DESCRIPTION];
 
-    memcpy(text, scanner->text + scanner->token - length, (size_t)length);
+    memcpy(text, scanner->text.data + scanner->token - length, (size_t)length);
 
     char *start = memrchr(text, '{', (size_t)length), *end = memrchr(text, ',', (size_t)length);
 
@@ -132,7 +110,7 @@ static enum status check_json(struct request *request)
 
     /* The scanner charges this much more when it parses the text that it has kept. */
     TRY(allocator_check_total(allocator,
-                              allocator->bytes + scanner->node_bytes + 2 * scanner->size));
+                              allocator->bytes + scanner->node_bytes + 2 * scanner->text.size));
     if (!payload || !should_preview(&request->body_reader, payload))
         return STATUS_OK;
 
@@ -173,8 +151,5 @@ enum status body_size_check_progress(struct request *request)
         TRY(scanner_finish(&request->source.scanner, &request->body));
         return check_raw_tensors(request, request->body, 1);
     }
-    if (reader->multipart)
-        return check_last_part(request);
-    return reader->file ? check_file(request, reader->file, request->declared_length)
-                        : check_json(request);
+    return check_json(request);
 }

@@ -9,5 +9,8 @@
 /* Checks the Content-Length, before any of the body has arrived. */
 enum status body_size_check_length(const struct request *request);
 
-/* Checks what has arrived so far. Call it after each piece. For a frame it may set `body`. */
+/* Fails if an input of that many bytes cannot fit a device or the store. */
+enum status body_size_check_input(const struct request *request, int64_t bytes);
+
+/* Checks JSON or a frame so far. Call it after each piece. For a frame it may set `body`. */
 enum status body_size_check_progress(struct request *request);

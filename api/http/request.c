@@ -1,12 +1,15 @@
 #include "api/http/request.h"
 
+#include "api/http/hints.h"
 #include "api/json/fields.h"
 
 #include <math.h>
+#include <string.h>
 
 static const char *const encodings[] = {"base64", "list", NULL};
 static const char *const priorities[] = {"normal", "high", NULL};
 static const char *const promotions[] = {"floating", "standard", NULL};
+static const char *const empties[] = {"error", "nan", NULL};
 static const char *const precisions[] = {"highest", "tf32", NULL};
 
 const struct param common_params[COMMON_COUNT] = {
@@ -39,6 +42,25 @@ const struct param common_params[COMMON_COUNT] = {
                                 "Whether sums, products and parts of sparse matrices are sparse"},
 };
 
+const struct param table_params[TABLE_PARAM_COUNT] = {
+    [TABLE_COLUMNS] = {"columns", PARAM_TEXT,
+                       "A table's columns to take, by name or by number from 1, such as x,y or 2-5",
+                       .no_default = true},
+    [TABLE_EMPTY] = {"empty", PARAM_CHOICE, "What a table's empty cells give", .choices = empties},
+    [TABLE_MISSING] = {"missing", PARAM_TEXT,
+                       "The cells of a table that stand for NaN, such as n/a,-999",
+                       .no_default = true},
+    [TABLE_SKIP] = {"skip", PARAM_INTEGER, "How many of a table's first lines to leave out",
+                    .max = INT32_MAX},
+    [TABLE_HEADER] = {"header", PARAM_BOOL, "Whether a line names a table's columns",
+                      .no_default = true},
+    [TABLE_SEPARATOR] = {"separator", PARAM_TEXT,
+                         "What splits a table's cells: tab, semicolon, comma, space, | or :",
+                         .no_default = true},
+    [TABLE_DECIMAL] = {"decimal", PARAM_TEXT, "A table's decimal mark: point or comma",
+                       .no_default = true},
+};
+
 void request_shorten_deadline(const struct request *request, const struct param_value *timeout)
 {
     struct deadline *deadline = &request->job->deadline;
@@ -51,7 +73,7 @@ void request_shorten_deadline(const struct request *request, const struct param_
 enum status request_apply_timeout(const struct request *request)
 {
     /* The body of a tensor has no such field, and a definition's is meant for its calls. */
-    bool in_body = !request->match.tensor &&
+    bool in_body = !request->match.route->takes_file &&
                    (!request->match.program || request->match.route->takes_arguments);
     struct param_value timeout;
 
@@ -95,6 +117,39 @@ struct names request_param_names(const struct request *request)
     return params;
 }
 
+static enum status refuse_parameter(const struct request *request, const char *name,
+                                    const char *const *known)
+{
+    TRY(hint_method(request->api->routes, request->match.route, name));
+    for (int i = 0; i < TABLE_PARAM_COUNT && request->files.arena; i++)
+        if (strcmp(name, table_params[i].name) == 0)
+            return FAIL(STATUS_INVALID_ARGUMENT,
+                        "the query parameter %s is for a table, such as CSV, and the body has none",
+                        name);
+    if (request->match.route->names_tensor && strcmp(name, "prefix") == 0)
+        return FAIL(STATUS_INVALID_ARGUMENT, "prefix belongs to PUT /v1/tensors, with no name");
+    return hint_field(request->match.op, "query parameter", name, known);
+}
+
+enum status request_check_query(const struct request *request, bool has_table)
+{
+    const struct query *query = &request->head.query;
+    struct names known;
+
+    if (query->count == 0)
+        return STATUS_OK;
+    known = request_param_names(request);
+    names_add_params(&known, table_params, has_table ? TABLE_PARAM_COUNT : 0);
+    for (int i = 0; i < query->count; i++) {
+        if (field_index(query->names[i], known.names) < 0)
+            return refuse_parameter(request, query->names[i], known.names);
+        if (query_index(query, query->names[i]) != i)
+            return FAIL(STATUS_INVALID_ARGUMENT, "%s is in the query string twice",
+                        query->names[i]);
+    }
+    return STATUS_OK;
+}
+
 enum status request_read_params(struct request *request)
 {
     const struct route *route = request->match.route;
@@ -107,10 +162,10 @@ enum status request_read_params(struct request *request)
         return FAIL(STATUS_MALFORMED_BODY,
                     "the body is %s, and must be an object of inputs and parameters",
                     field_text(object).text);
-    TRY(params_check_query(query, &known));
+    TRY(request_check_query(request, request->files.tables > 0));
     if (object) {
         names_add_all(&known, request_member_names(request).names);
-        TRY(fields_known(object, known.names));
+        TRY(hint_fields(request->match.op, object, known.names));
     }
     for (int i = 0; i < MAX_ROUTE_PARAMS && route->params[i]; i++)
         TRY(params_read(route->params[i], 1, object, query, &request->params[i]));

@@ -8,8 +8,9 @@
 #include "api/http/route.h"
 #include "api/json/dense.h"
 #include "api/json/params.h"
-#include "formats/files.h"
 #include "formats/multipart.h"
+#include "formats/stream/files.h"
+#include "formats/stream/filter.h"
 
 /* These parameters are taken by every route that runs a job. */
 enum {
@@ -32,14 +33,27 @@ enum { PROMOTION_FLOATING, PROMOTION_STANDARD };
 
 extern const struct param common_params[COMMON_COUNT];
 
+/* These query parameters are taken by a request that has a table. */
+enum {
+    TABLE_COLUMNS,
+    TABLE_EMPTY,
+    TABLE_MISSING,
+    TABLE_SKIP,
+    TABLE_HEADER,
+    TABLE_SEPARATOR,
+    TABLE_DECIMAL,
+    TABLE_PARAM_COUNT
+};
+
+extern const struct param table_params[TABLE_PARAM_COUNT];
+
 /* This is the state of body.c and body_size.c. It starts zeroed. */
 struct body_reader {
-    enum media form;
-    bool identified; /* `form` is final; until then the first bytes wait in `head` */
-    char head[FILE_HEAD_BYTES];
-    int64_t head_size;
+    enum media form;     /* as it is declared */
+    struct filter *gzip; /* for the Content-Encoding; or NULL */
+    /* One of these three reads the body, or none if it is a frame. */
     struct multipart *multipart;
-    struct rope *file;
+    struct file_reader *file;
     struct blob_part *part;
     const struct rope *previewed; /* the last rope whose declared size has been checked */
 };
@@ -66,6 +80,8 @@ struct request {
     struct scope scope;
     int64_t declared_length; /* 0 if there is none */
     struct body_reader body_reader;
+    struct file_context files;
+    struct member *members; /* of the last file that was read; or NULL */
     struct tensor_source source;
     json_t *body;
     struct param_value params[MAX_ROUTE_PARAMS], common[COMMON_COUNT]; /* see request_read_params */
@@ -107,6 +123,9 @@ void request_shorten_deadline(const struct request *request, const struct param_
 /* Members may appear only in the body. Parameters may appear in the query string too. */
 struct names request_member_names(const struct request *request);
 struct names request_param_names(const struct request *request);
+
+/* Fails for a query parameter that is unknown or repeated. */
+enum status request_check_query(const struct request *request, bool has_table);
 
 /*
  * Refuses any query parameter or body field that the route does not declare. Then reads the route's

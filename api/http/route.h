@@ -9,7 +9,7 @@
 
 struct request;
 
-enum { MAX_ROUTE_PARAMS = 2 };
+enum { MAX_ROUTE_PARAMS = 3 };
 
 /* FOR_MODULES needs an admin key and a server that allows modules. */
 enum audience { FOR_KEYS, FOR_ANYONE, FOR_ADMINS, FOR_MODULES };
@@ -27,7 +27,7 @@ struct route {
     enum { NOT_PROBE, PROBE, PROBE_ONLY } probe;
     /* Such a route has a job and a namespace, may reply in a frame, and needs a ready server. */
     bool does_work;
-    bool gives_files;                             /* it may reply in .npy or Matrix Market */
+    bool gives_files;                             /* it may reply in a file */
     const struct param *params[MAX_ROUTE_PARAMS]; /* its own query parameters */
     bool takes_common_params;                     /* its query takes common_params too */
     bool takes_store; /* it takes `store` and the common parameters, in the query or the body */
@@ -46,6 +46,8 @@ struct route {
     bool is_about_jobs;         /* it reads or ends detached jobs */
     bool has_fixed_form;        /* Accept has no say in its reply */
     bool takes_arguments;       /* its body's members are that program's arguments */
+    bool takes_file;            /* its body is one tensor, which may be a file */
+    bool takes_archive;         /* that file may hold several */
     bool replaces_tensor;  /* its body becomes that tensor, so the body must fit in the store */
     bool parts_are_inputs; /* a form part that is no field of the body is a program's input */
     const char *const *code_parts; /* the form parts that hold code and not tensors; or NULL */

@@ -233,6 +233,7 @@ static void copy_request(struct detached_job *detached, const struct request *re
         .job = request->job,
         .scope = {request->owner->name, detached->space},
         .reply_form = request->reply_form,
+        .files = {.warnings = request->files.warnings},
         .is_program = request->is_program,
         .replies_in_lists = request->replies_in_lists,
         .file_output = request->file_output,

@@ -222,9 +222,9 @@ static enum status read_object(struct tensor_source *source, json_t *object,
 {
     static const char *const known[] = {"dtype",  "shape", "data", "order",
                                         "offset", "blob",  "ref",  NULL};
-    static const char *const of_any_form[] = {"dtype", "shape",  "data",   "order",   "offset",
-                                              "ref",   "format", "indptr", "indices", "values",
-                                              "row",   "col",    "blob",   NULL};
+    static const char *const of_any_form[] = {"dtype", "shape",  "data",   "order",      "offset",
+                                              "ref",   "format", "indptr", "indices",    "values",
+                                              "row",   "col",    "blob",   "index_base", NULL};
     json_t *data = field_get(object, "data");
     json_t *offset = field_get(object, "offset"), *blob = field_get(object, "blob");
 

@@ -1,15 +1,13 @@
 #include "api/json/fields.h"
 
 #include "api/json/scan.h"
-#include "core/util.h"
+#include "api/json/similar.h"
+#include "formats/number.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum { LONGEST_COMPARED = 64 };
 
 json_t *field_get(const json_t *object, const char *name)
 {
@@ -32,6 +30,8 @@ struct value_text field_text(const json_t *value)
 
     if (scanner_big_integer(value))
         snprintf(result.text, size, "%.60s", scanner_big_integer(value));
+    else if (scanner_packed(value))
+        snprintf(result.text, size, "hundreds of numbers");
     else if (json_is_string(value))
         snprintf(result.text, size, "\"%.60s\"", json_string_value(value));
     else if (json_is_integer(value))
@@ -39,34 +39,12 @@ struct value_text field_text(const json_t *value)
     else if (json_is_real(value))
         snprintf(result.text, size, "%.15g", json_real_value(value));
     else if (json_is_array(value))
-        snprintf(result.text, size, "a list of %zu", json_array_size(value));
+        snprintf(result.text, size, "a list of %" PRId64, scanner_list_length(value));
     else if (json_is_boolean(value))
         snprintf(result.text, size, "%s", json_is_true(value) ? "true" : "false");
     else
         snprintf(result.text, size, "%s", json_is_object(value) ? "an object" : "null");
     return result;
-}
-
-/* Returns the edit distance between two names, ignoring case. */
-static int64_t edit_distance(const char *a, const char *b)
-{
-    int64_t length = (int64_t)strnlen(b, LONGEST_COMPARED);
-    int64_t row[LONGEST_COMPARED + 1];
-
-    for (int64_t j = 0; j <= LONGEST_COMPARED; j++)
-        row[j] = j;
-    for (int64_t i = 0; a[i] && i < LONGEST_COMPARED; i++) {
-        int64_t diagonal = row[0]++;
-
-        for (int64_t j = 1; j <= length; j++) {
-            int64_t replace =
-                diagonal + (tolower((unsigned char)a[i]) != tolower((unsigned char)b[j - 1]));
-
-            diagonal = row[j];
-            row[j] = min_i64(replace, min_i64(row[j], row[j - 1]) + 1);
-        }
-    }
-    return row[length];
 }
 
 struct name_list {
@@ -99,19 +77,15 @@ int64_t field_index(const char *name, const char *const *names)
 
 void field_record_unknown(const char *kind, const char *name, const char *const *known)
 {
-    const char *nearest = known[0];
+    const char *meant = similar_name(name, known);
 
-    if (!nearest) {
-        error_record(STATUS_INVALID_ARGUMENT, NULL, "unknown %s '%.64s'; none is taken here", kind,
-                     name);
-        return;
-    }
-    for (int i = 1; known[i]; i++)
-        if (edit_distance(name, known[i]) < edit_distance(name, nearest))
-            nearest = known[i];
-    error_record(STATUS_INVALID_ARGUMENT, NULL,
-                 "unknown %s '%.64s'; did you mean '%s'? Known here: %s", kind, name, nearest,
-                 join(known).text);
+    if (meant)
+        error_record(STATUS_INVALID_ARGUMENT, NULL,
+                     "unknown %s '%.64s'; did you mean '%s'? Known here: %s", kind, name, meant,
+                     join(known).text);
+    else
+        error_record(STATUS_INVALID_ARGUMENT, NULL, "unknown %s '%.64s'; %s%s", kind, name,
+                     *known ? "known here: " : "none is taken here", join(known).text);
 }
 
 enum status field_known(const char *kind, const char *name, const char *const *known)
@@ -143,10 +117,6 @@ enum status fields_known_unless_null(json_t *object, const char *kind, const cha
 
 bool field_number(const json_t *value, double *number)
 {
-    /* R writes the last three. */
-    static const char *const words[] = {"NaN", "Infinity", "-Infinity", "NA", "Inf", "-Inf", NULL};
-    static const double meanings[] = {NAN, INFINITY, -INFINITY, NAN, INFINITY, -INFINITY};
-
     if (json_is_number(value)) {
         *number = json_number_value(value);
         return true;
@@ -156,10 +126,11 @@ bool field_number(const json_t *value, double *number)
         return isfinite(*number);
     }
 
-    int64_t index = json_is_string(value) ? field_index(json_string_value(value), words) : -1;
+    int64_t index =
+        json_is_string(value) ? field_index(json_string_value(value), number_words) : -1;
 
     if (index >= 0)
-        *number = meanings[index];
+        *number = number_word_values[index];
     return index >= 0;
 }
 
@@ -186,6 +157,15 @@ bool field_quoted_integer(const json_t *value, wide_int *number)
     return true;
 }
 
+bool field_whole_double(double value, wide_int *number)
+{
+    if (fabs(value) < 0x1p63 ? value != (double)(int64_t)value : !isfinite(value))
+        return false;
+    *number =
+        fabs(value) < 0x1p63 ? (int64_t)value : (wide_int)fmax(-0x1p100, fmin(value, 0x1p100));
+    return true;
+}
+
 bool field_whole_number(const json_t *value, wide_int *number)
 {
     const char *digits = scanner_big_integer(value);
@@ -194,10 +174,8 @@ bool field_whole_number(const json_t *value, wide_int *number)
         *number = json_integer_value(value);
     } else if (digits) {
         *number = read_digits(digits);
-    } else if (json_is_real(value) && json_real_value(value) == rint(json_real_value(value))) {
-        *number = (wide_int)fmax(-0x1p100, fmin(json_real_value(value), 0x1p100));
     } else {
-        return false;
+        return json_is_real(value) && field_whole_double(json_real_value(value), number);
     }
     return true;
 }
@@ -223,8 +201,12 @@ enum status field_choice(json_t *value, const char *name, const char *const *cho
     *index = json_is_string(value) ? field_index(json_string_value(value), choices) : -1;
     if (*index >= 0)
         return STATUS_OK;
-    return FAIL(STATUS_INVALID_ARGUMENT, "%s is %s, and must be one of: %s", name,
-                field_text(value).text, join(choices).text);
+
+    const char *meant = json_is_string(value) ? similar_choice(json_string_value(value)) : NULL;
+
+    return FAIL(STATUS_INVALID_ARGUMENT, "%s is %s, and must be one of: %s%s%s", name,
+                field_text(value).text, join(choices).text, meant ? "; for SciPy's, give " : "",
+                meant ? meant : "");
 }
 
 enum status field_string(json_t *value, const char *name, const char **text)

@@ -26,7 +26,7 @@ int64_t field_index(const char *name, const char *const *names);
 
 void field_record_unknown(const char *kind, const char *name, const char *const *known);
 
-/* Fails for an unknown name, and suggests the nearest of `known`, which ends with NULL. */
+/* Fails for an unknown name, and suggests one of `known`, which ends with NULL, if it is near. */
 static inline enum status field_unknown(const char *kind, const char *name,
                                         const char *const *known)
 {
@@ -48,6 +48,7 @@ bool field_number(const json_t *value, double *number);
 
 /* Reads a whole number exactly, saturating beyond ±2^100. Returns false for anything else. */
 bool field_whole_number(const json_t *value, wide_int *number);
+bool field_whole_double(double value, wide_int *number);
 
 /* Reads an integer that is written as a string, as JavaScript must write a large one. */
 bool field_quoted_integer(const json_t *value, wide_int *number);

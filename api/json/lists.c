@@ -1,10 +1,12 @@
 #include "api/json/lists.h"
 
 #include "api/json/fields.h"
+#include "api/json/scan.h"
 #include "formats/number.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 enum status lists_shape(const json_t *data, enum dtype dtype, struct tensor *tensor)
 {
@@ -12,7 +14,7 @@ enum status lists_shape(const json_t *data, enum dtype dtype, struct tensor *ten
     int rank = 0;
 
     for (; json_is_array(data) && rank <= MAX_RANK; data = json_array_get(data, 0))
-        shape[rank++] = (int64_t)json_array_size(data);
+        shape[rank++] = scanner_list_length(data);
     if (dtype_is_complex(dtype) && rank > 0 && shape[rank - 1] > 0)
         rank--;
     if (rank > MAX_RANK || json_is_array(data))
@@ -27,28 +29,50 @@ struct list_stats {
     struct literal literal;
 };
 
-static void collect_stats(const json_t *data, struct list_stats *stats)
+/* `whole` is the number exactly, or 0 if it is no integer. */
+static void note_number(struct list_stats *stats, double number, wide_int whole)
 {
     struct literal *literal = &stats->literal;
-    wide_int whole = json_is_true(data);
-    double number = (double)whole;
 
-    for (size_t i = 0; i < json_array_size(data); i++)
-        collect_stats(json_array_get(data, i), stats);
-    if (json_is_array(data))
-        return;
-    stats->whole &= json_is_boolean(data) || field_whole_number(data, &whole);
-    stats->has_real |= json_is_real(data);
-    *(json_is_boolean(data) ? &stats->has_bool : &stats->has_number) = true;
     literal->lowest = whole < literal->lowest ? whole : literal->lowest;
     literal->highest = whole > literal->highest ? whole : literal->highest;
-    field_number(data, &number);
     literal->floats_round |= whole != 0 && fabs(number) < 0x1p65 && (wide_int)number != whole;
     stats->has_negative_zero |= number == 0 && signbit(number);
     if (number != 0 && isfinite(number)) {
         literal->least = fmin(literal->least, fabs(number));
         literal->largest = fmax(literal->largest, fabs(number));
     }
+}
+
+static void collect_packed(const struct packed *packed, struct list_stats *stats)
+{
+    stats->has_real |= packed->has_real;
+    stats->has_number |= packed->has_number;
+    stats->has_bool |= packed->has_bool;
+    for (int64_t i = 0; i < packed->count; i++) {
+        wide_int whole = 0;
+
+        stats->whole &= field_whole_double(packed->numbers[i], &whole);
+        note_number(stats, packed->numbers[i], whole);
+    }
+}
+
+static void collect_stats(const json_t *data, struct list_stats *stats)
+{
+    wide_int whole = json_is_true(data);
+    double number = (double)whole;
+
+    for (size_t i = 0; i < json_array_size(data); i++)
+        collect_stats(json_array_get(data, i), stats);
+    if (scanner_packed(data))
+        collect_packed(scanner_packed(data), stats);
+    if (json_is_array(data) || scanner_packed(data))
+        return;
+    stats->whole &= json_is_boolean(data) || field_whole_number(data, &whole);
+    stats->has_real |= json_is_real(data);
+    *(json_is_boolean(data) ? &stats->has_bool : &stats->has_number) = true;
+    field_number(data, &number);
+    note_number(stats, number, whole);
 }
 
 static enum dtype whole_type(const struct list_stats *stats)
@@ -107,19 +131,9 @@ static enum status read_real(const json_t *value, enum dtype dtype, double *numb
                 field_text(value).text);
 }
 
-static enum status read_floating(const json_t *value, enum dtype dtype, void *element)
+/* Fails for a number that is too large for the type. */
+static enum status store_floating(struct scalar number, enum dtype dtype, void *element)
 {
-    struct scalar number = {0, 0};
-
-    if (!dtype_is_complex(dtype)) {
-        TRY(read_real(value, dtype, &number.re));
-    } else if (json_array_size(value) == 2) {
-        TRY(error_within_item(0, read_real(json_array_get(value, 0), dtype, &number.re)));
-        TRY(error_within_item(1, read_real(json_array_get(value, 1), dtype, &number.im)));
-    } else {
-        return FAIL(STATUS_INVALID_ARGUMENT, "found %s, and a %s element is [re, im]",
-                    field_text(value).text, dtype_names[dtype]);
-    }
     dtype_store(dtype, element, number);
 
     struct scalar stored = dtype_load(dtype, element);
@@ -129,6 +143,22 @@ static enum status read_floating(const json_t *value, enum dtype dtype, void *el
         return FAIL(STATUS_INVALID_ARGUMENT, "%.15g is too large for %s",
                     real_overflows ? number.re : number.im, dtype_names[dtype]);
     return STATUS_OK;
+}
+
+static enum status read_floating(const json_t *value, enum dtype dtype, void *element)
+{
+    struct scalar number = {0, 0};
+
+    if (!dtype_is_complex(dtype)) {
+        TRY(read_real(value, dtype, &number.re));
+    } else if (scanner_list_length(value) == 2) {
+        TRY(error_within_item(0, read_real(json_array_get(value, 0), dtype, &number.re)));
+        TRY(error_within_item(1, read_real(json_array_get(value, 1), dtype, &number.im)));
+    } else {
+        return FAIL(STATUS_INVALID_ARGUMENT, "found %s, and a %s element is [re, im]",
+                    field_text(value).text, dtype_names[dtype]);
+    }
+    return store_floating(number, dtype, element);
 }
 
 static enum status read_integer(const json_t *value, enum dtype dtype, void *element)
@@ -168,6 +198,72 @@ static enum status read_element(const json_t *value, const struct tensor *tensor
     return STATUS_OK;
 }
 
+/* Converts packed items of an axis straight into `out`. Returns false if any would be an error. */
+static bool convert_packed(const struct packed *packed, const struct tensor *tensor, int axis,
+                           char *out)
+{
+    enum dtype dtype = tensor->dtype;
+    int rank = tensor->rank - axis, parts = 1 + dtype_is_complex(dtype);
+    wide_int whole;
+
+    if (packed->rank != rank + parts - 1 || (parts == 2 && packed->shape[rank] != 2) ||
+        memcmp(packed->shape + 1, tensor->shape + axis + 1, (size_t)(rank - 1) * sizeof(int64_t)) !=
+            0)
+        return false;
+    for (const double *at = packed->numbers; at < packed->numbers + packed->count;
+         at += parts, out += dtype_size(dtype)) {
+        if (dtype_is_computing(dtype)) {
+            if (store_floating((struct scalar){at[0], parts == 2 ? at[1] : 0}, dtype, out) !=
+                STATUS_OK)
+                return false;
+        } else if (field_whole_double(*at, &whole) && whole >= dtype_lowest(dtype) &&
+                   whole <= dtype_highest(dtype)) {
+            dtype_store_integer(dtype, out, whole);
+        } else {
+            return false;
+        }
+    }
+    return true;
+}
+
+static enum status read_packed(const struct packed *packed, const struct tensor *tensor, int axis,
+                               struct rope *bytes, bool *is_read)
+{
+    _Alignas(DTYPE_MAX_SIZE) char elements[MAX_PACKED_NUMBERS * sizeof(double)];
+
+    *is_read = convert_packed(packed, tensor, axis, elements);
+    return rope_append(bytes, elements,
+                       *is_read ? packed->count * dtype_size(dtype_real(tensor->dtype)) : 0,
+                       tensor_bytes(tensor) - bytes->size);
+}
+
+static enum status read_axis(const json_t *data, const struct tensor *tensor, int axis,
+                             struct rope *bytes);
+
+/* Reads a list's items, the first of which has the index `at`, and advances that. */
+static enum status read_items(const json_t *list, const struct tensor *tensor, int axis,
+                              struct rope *bytes, int64_t *at)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const struct packed *packed = scanner_packed(json_array_get(list, i));
+        bool is_read = false;
+
+        TRY(packed ? read_packed(packed, tensor, axis, bytes, &is_read) : STATUS_OK);
+        if (!packed) {
+            TRY(error_within_item((*at)++,
+                                  read_axis(json_array_get(list, i), tensor, axis + 1, bytes)));
+        } else if (is_read) {
+            *at += packed->shape[0];
+        } else { /* the general way finds what is wrong, and where */
+            json_auto_t *items = packed_expand(packed);
+
+            TRY(error_unless_allocated(items));
+            TRY(read_items(items, tensor, axis, bytes, at));
+        }
+    }
+    return STATUS_OK;
+}
+
 static enum status read_axis(const json_t *data, const struct tensor *tensor, int axis,
                              struct rope *bytes)
 {
@@ -175,14 +271,12 @@ static enum status read_axis(const json_t *data, const struct tensor *tensor, in
         return read_element(data, tensor, bytes);
     if (json_is_null(data))
         return FAIL(STATUS_INVALID_ARGUMENT, "found null where a list of numbers belongs");
-    if (!json_is_array(data) || (int64_t)json_array_size(data) != tensor->shape[axis])
+    if (!json_is_array(data) || scanner_list_length(data) != tensor->shape[axis])
         return FAIL(STATUS_SHAPE_MISMATCH,
                     "the lists are ragged: found %s where their first elements have a list of "
                     "%" PRId64,
                     field_text(data).text, tensor->shape[axis]);
-    for (int64_t i = 0; i < tensor->shape[axis]; i++)
-        TRY(error_within_item(i, read_axis(json_array_get(data, i), tensor, axis + 1, bytes)));
-    return STATUS_OK;
+    return read_items(data, tensor, axis, bytes, &(int64_t){0});
 }
 
 enum status lists_read(const json_t *data, const struct tensor *tensor, struct rope *bytes)

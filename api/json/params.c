@@ -193,17 +193,6 @@ int query_index(const struct query *query, const char *name)
     return -1;
 }
 
-enum status params_check_query(const struct query *query, const struct names *known)
-{
-    for (int i = 0; i < query->count; i++) {
-        TRY(field_known("query parameter", query->names[i], known->names));
-        if (query_index(query, query->names[i]) != i)
-            return FAIL(STATUS_INVALID_ARGUMENT, "%s is in the query string twice",
-                        query->names[i]);
-    }
-    return STATUS_OK;
-}
-
 enum status params_read(const struct param *params, int count, const json_t *object,
                         const struct query *query, struct param_value *values)
 {

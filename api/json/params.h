@@ -25,9 +25,6 @@ void names_add_params(struct names *names, const struct param *params, int count
 /* Returns the index of the first parameter of that name, or -1. `query` may be NULL. */
 int query_index(const struct query *query, const char *name);
 
-/* Fails for a query parameter that is unknown or repeated. */
-enum status params_check_query(const struct query *query, const struct names *known);
-
 /* Fills `values` from `object` and `query`, either of which may be NULL, or from the defaults. */
 enum status params_read(const struct param *params, int count, const json_t *object,
                         const struct query *query, struct param_value *values);

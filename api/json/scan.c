@@ -14,51 +14,44 @@ enum { LONGEST_KEPT_STRING = 256 };
 enum { WORD_BYTES = 56, STRING_BYTES = 112, ARRAY_BYTES = 152, OBJECT_BYTES = 248 };
 
 #define PLACEHOLDER "\"\\u0000"
-enum { PLACEHOLDER_PAYLOAD = 'p', PLACEHOLDER_ATTACHMENT = 'a', PLACEHOLDER_INTEGER = 'i' };
+enum {
+    PLACEHOLDER_PAYLOAD = 'p',
+    PLACEHOLDER_ATTACHMENT = 'a',
+    PLACEHOLDER_INTEGER = 'i',
+    PLACEHOLDER_PACKED = 'n'
+};
 
-static enum status charge(struct scanner *scanner, int64_t bytes)
+/* A list's items are packed whenever they have brought this many values. */
+enum { PACKED_VALUES = 512 };
+
+void scanner_init(struct scanner *scanner, struct arena *arena)
 {
-    TRY(allocator_charge(scanner->arena->allocator, bytes));
-    scanner->charged += bytes;
-    return STATUS_OK;
-}
-
-/* Makes room for `needed` items in an array that doubles. */
-static enum status grow(struct scanner *scanner, void *pointer, int64_t *capacity, int64_t needed,
-                        int64_t item_size)
-{
-    void **items = pointer;
-    int64_t larger = max_i64(max_i64(2 * *capacity, needed), KIB / item_size);
-
-    if (needed <= *capacity)
-        return STATUS_OK;
-    TRY(charge(scanner, (larger - *capacity) * item_size));
-
-    void *moved = realloc(*items, (size_t)(larger * item_size));
-
-    TRY(error_unless_allocated(moved));
-    *items = moved;
-    *capacity = larger;
-    return STATUS_OK;
+    *scanner = (struct scanner){.arena = arena};
+    scanner->text.allocator = scanner->rewrites.allocator = scanner->packed.allocator =
+        arena->allocator;
 }
 
 static enum status append_text(struct scanner *scanner, const char *text, int64_t size)
 {
-    if (scanner->size + size > scanner->capacity)
-        TRY(grow(scanner, &scanner->text, &scanner->capacity, scanner->size + size, 1));
-    memcpy(scanner->text + scanner->size, text, (size_t)size);
-    scanner->size += size;
-    return STATUS_OK;
+    return vector_append(&scanner->text, text, size);
+}
+
+static struct rewrite *rewrite_at(const struct scanner *scanner, int64_t index)
+{
+    return (struct rewrite *)(void *)scanner->rewrites.data + index;
+}
+
+static int64_t rewrite_count(const struct scanner *scanner)
+{
+    return scanner->rewrites.size / (int64_t)sizeof(struct rewrite);
 }
 
 /* Records that the end of the kept text corresponds to offset `body_end` in the body. */
 static enum status record_rewrite(struct scanner *scanner, int64_t body_end, void *payload)
 {
-    TRY(grow(scanner, &scanner->rewrites, &scanner->rewrite_capacity, scanner->rewrite_count + 1,
-             sizeof *scanner->rewrites));
-    scanner->rewrites[scanner->rewrite_count++] =
-        (struct rewrite){scanner->size, body_end, payload};
-    return STATUS_OK;
+    struct rewrite rewrite = {scanner->text.size, body_end, payload};
+
+    return vector_append(&scanner->rewrites, &rewrite, sizeof rewrite);
 }
 
 static enum status count_value(struct scanner *scanner, int64_t bytes)
@@ -87,18 +80,18 @@ static enum status end_word(struct scanner *scanner)
 {
     static const char placeholder[] = PLACEHOLDER "i";
     int64_t prefix_length = sizeof placeholder - 1;
-    int64_t length = scanner->size - scanner->token;
+    int64_t length = scanner->text.size - scanner->token;
 
     scanner->state = SCAN_BETWEEN;
     TRY(append_text(scanner, "", 1));
-    scanner->size--;
-    if (strcmp(scanner->text + scanner->token, "-0") == 0) {
+    scanner->text.size--;
+    if (strcmp(scanner->text.data + scanner->token, "-0") == 0) {
         TRY(append_text(scanner, ".0", 2));
-    } else if (is_big_integer(scanner->text + scanner->token, length)) {
+    } else if (is_big_integer(scanner->text.data + scanner->token, length)) {
         TRY(append_text(scanner, placeholder, prefix_length));
-        memmove(scanner->text + scanner->token + prefix_length, scanner->text + scanner->token,
-                (size_t)length);
-        memcpy(scanner->text + scanner->token, placeholder, (size_t)prefix_length);
+        memmove(scanner->text.data + scanner->token + prefix_length,
+                scanner->text.data + scanner->token, (size_t)length);
+        memcpy(scanner->text.data + scanner->token, placeholder, (size_t)prefix_length);
         TRY(append_text(scanner, "\"", 1));
         scanner->node_bytes += STRING_BYTES;
     } else {
@@ -118,16 +111,55 @@ static enum status open_container(struct scanner *scanner, bool object)
     if (++scanner->depth > MAX_JSON_DEPTH)
         return FAIL(STATUS_TOO_LARGE, "the body nests more than %d deep", MAX_JSON_DEPTH);
     scanner->objects = scanner->objects << 1 | object;
+    scanner->lists[scanner->depth] = (struct open_list){.packs = !object && !scanner->at_tensors};
     scanner->at_key = object;
+    scanner->at_tensors = false;
     /* R's jsonlite wraps every string in a list. */
     scanner->at_data = scanner->at_data && !object;
     return count_value(scanner, object ? OBJECT_BYTES : ARRAY_BYTES);
 }
 
+/* Replaces the items since the list's mark with a placeholder, if they can be packed. */
+static enum status pack_items(struct scanner *scanner, struct open_list *list)
+{
+    char placeholder[48] = "," PLACEHOLDER "n";
+    struct packed *packed;
+
+    TRY(packed_new(&scanner->packed, scanner->text.data + list->mark,
+                   scanner->text.data + scanner->text.size, &packed));
+    if (!packed)
+        return STATUS_OK;
+    list->has_packed = true;
+    scanner->text.size = list->mark;
+    scanner->rewrites.size = list->rewrite_bytes;
+    scanner->node_bytes = list->node_bytes + STRING_BYTES;
+
+    char *end = stpcpy(write_decimal(strchr(placeholder, '\0'), (intptr_t)packed), "\"");
+
+    TRY(append_text(scanner, placeholder, end - placeholder));
+    return record_rewrite(scanner, scanner->position, NULL);
+}
+
+/* Called at a list's commas and at its end. The first item is never packed, and shows the shape. */
+static enum status end_item(struct scanner *scanner, struct open_list *list, bool is_last)
+{
+    if (list->mark && scanner->values - list->values < PACKED_VALUES &&
+        !(is_last && list->has_packed))
+        return STATUS_OK;
+    TRY(list->mark ? pack_items(scanner, list) : STATUS_OK);
+    list->mark = scanner->text.size;
+    list->values = scanner->values;
+    list->node_bytes = scanner->node_bytes;
+    list->rewrite_bytes = scanner->rewrites.size;
+    return STATUS_OK;
+}
+
 /* Tracks nesting and keys between tokens. jansson checks the grammar later. */
 static enum status scan_between(struct scanner *scanner, char c)
 {
-    scanner->token = scanner->size;
+    if ((c == ',' || c == ']') && scanner->lists[scanner->depth].packs)
+        TRY(end_item(scanner, &scanner->lists[scanner->depth], c == ']'));
+    scanner->token = scanner->text.size;
     TRY(append_text(scanner, &c, 1));
     switch (c) {
     case '{':
@@ -194,7 +226,7 @@ static enum status end_payload(struct scanner *scanner)
     scanner->state = SCAN_BETWEEN;
     scanner->at_data = false;
     *end++ = PLACEHOLDER_PAYLOAD;
-    end = stpcpy(write_decimal(end, scanner->rewrite_count), "\"");
+    end = stpcpy(write_decimal(end, rewrite_count(scanner)), "\"");
     TRY(append_text(scanner, placeholder, end - placeholder));
     return record_rewrite(scanner, scanner->position + 1, scanner->payload);
 }
@@ -229,7 +261,7 @@ static enum status scan_payload(struct scanner *scanner, const char *text, int64
 /* Turns a long string into a payload: removes its start from the kept text, and decodes that. */
 static enum status begin_payload(struct scanner *scanner)
 {
-    int64_t length = scanner->size - scanner->token - 1;
+    int64_t length = scanner->text.size - scanner->token - 1;
     struct rope *bytes;
 
     TRY(arena_rope(scanner->arena, &bytes));
@@ -237,15 +269,20 @@ static enum status begin_payload(struct scanner *scanner)
     *scanner->payload = base64_decoder(bytes);
     scanner->state = SCAN_PAYLOAD;
     scanner->escape = 0;
-    scanner->size = scanner->token;
+    scanner->text.size = scanner->token;
     scanner->position -= length;
-    return scan_payload(scanner, scanner->text + scanner->token + 1, length);
+    return scan_payload(scanner, scanner->text.data + scanner->token + 1, length);
+}
+
+/* Returns whether the string that has just ended is this key, which is given with its quotes. */
+static bool is_key(const struct scanner *scanner, const char *key)
+{
+    return scanner->at_key && scanner->text.size - scanner->token == (int64_t)strlen(key) &&
+           memcmp(scanner->text.data + scanner->token, key, strlen(key)) == 0;
 }
 
 static enum status scan_string(struct scanner *scanner, char c)
 {
-    static const char data_key[] = "\"data\"";
-
     /* base64(1) wraps its lines, and a shell pastes them in unescaped. */
     if (scanner->at_data && !scanner->escape && (c == '\n' || c == '\r'))
         c = ' ';
@@ -255,9 +292,8 @@ static enum status scan_string(struct scanner *scanner, char c)
     scanner->escape = c == '\\';
     if (c == '"') {
         scanner->state = SCAN_BETWEEN;
-        scanner->at_data =
-            scanner->at_key && scanner->size - scanner->token == sizeof data_key - 1 &&
-            memcmp(scanner->text + scanner->token, data_key, sizeof data_key - 1) == 0;
+        scanner->at_data = is_key(scanner, "\"data\"");
+        scanner->at_tensors = is_key(scanner, "\"tensors\"");
         scanner->at_key = false;
     }
     return STATUS_OK;
@@ -286,14 +322,14 @@ enum status scanner_feed(struct scanner *scanner, const char *data, int64_t size
             if (end < size)
                 TRY(end_word(scanner));
         } else if (scanner->state == SCAN_STRING && scanner->at_data &&
-                   scanner->size - scanner->token > LONGEST_KEPT_STRING) {
+                   scanner->text.size - scanner->token > LONGEST_KEPT_STRING) {
             TRY(begin_payload(scanner));
         } else if (scanner->state == SCAN_STRING && !scanner->escape && is_plain(data[at])) {
             int64_t end = at, last = min_i64(size, at + LONGEST_KEPT_STRING);
 
             if (scanner->at_data)
-                last =
-                    min_i64(last, at + LONGEST_KEPT_STRING + 1 - (scanner->size - scanner->token));
+                last = min_i64(last, at + LONGEST_KEPT_STRING + 1 -
+                                         (scanner->text.size - scanner->token));
             while (end < last && is_plain(data[end]))
                 end++;
             TRY(append_text(scanner, data + at, end - at));
@@ -316,8 +352,8 @@ static enum status report_syntax(const struct scanner *scanner, const json_error
                       strstr(error->text, "near '-'");
 
     for (int64_t i = scanner->first_rewrite;
-         i < scanner->rewrite_count && scanner->rewrites[i].text_end <= in_text; i++)
-        in_body = scanner->rewrites[i].body_end + in_text - scanner->rewrites[i].text_end;
+         i < rewrite_count(scanner) && rewrite_at(scanner, i)->text_end <= in_text; i++)
+        in_body = rewrite_at(scanner, i)->body_end + in_text - rewrite_at(scanner, i)->text_end;
     return FAIL(STATUS_MALFORMED_BODY, "cannot read the body as JSON: %s, at byte %" PRId64 "%s",
                 error->text, in_body,
                 non_finite ? "; write \"NaN\", \"Infinity\" and \"-Infinity\" in quotes" : "");
@@ -348,9 +384,10 @@ static size_t supply_text(void *buffer, size_t room, void *argument)
 static enum status parse(const struct scanner *scanner, json_t **root)
 {
     static const char byte_order_mark[] = "\xef\xbb\xbf";
-    int64_t skipped = scanner->size >= 3 && memcmp(scanner->text, byte_order_mark, 3) == 0 ? 3 : 0;
-    struct parse_input unread = {scanner->arena, scanner->text + skipped, scanner->size - skipped,
-                                 STATUS_OK};
+    int64_t skipped =
+        scanner->text.size >= 3 && memcmp(scanner->text.data, byte_order_mark, 3) == 0 ? 3 : 0;
+    struct parse_input unread = {scanner->arena, scanner->text.data + skipped,
+                                 scanner->text.size - skipped, STATUS_OK};
     json_error_t error;
 
     errno = 0;
@@ -377,8 +414,8 @@ enum status scanner_feed_rope(struct scanner *scanner, struct rope_reader text)
 enum status scanner_finish(struct scanner *scanner, json_t **root)
 {
     if (scanner->position == 0)
-        return FAIL(STATUS_MALFORMED_BODY, "the body is empty, and must be JSON");
-    if (scanner->size >= 8 && memcmp(scanner->text + 4, "\0\0\0\0", 4) == 0)
+        return FAIL(STATUS_MALFORMED_BODY, "the body is empty");
+    if (scanner->text.size >= 8 && memcmp(scanner->text.data + 4, "\0\0\0\0", 4) == 0)
         return FAIL(
             STATUS_MALFORMED_BODY,
             "the body is binary, not JSON; a frame needs Content-Type: application/x-linalgd");
@@ -388,23 +425,28 @@ enum status scanner_finish(struct scanner *scanner, json_t **root)
                     scanner->position);
     if (scanner->state == SCAN_WORD)
         TRY(end_word(scanner));
-    if (scanner->size > INT32_MAX)
+    if (scanner->text.size > INT32_MAX)
         return FAIL(STATUS_TOO_LARGE, "the body has more than 2 GiB of JSON besides its base64");
     /* jansson holds a string twice while it reads it, and must never be refused memory. */
-    TRY(charge(scanner, scanner->node_bytes + 2 * scanner->size));
+    TRY(allocator_charge(scanner->arena->allocator, scanner->node_bytes + 2 * scanner->text.size));
+    scanner->charged += scanner->node_bytes + 2 * scanner->text.size;
     TRY(parse(scanner, root));
-    scanner->first_rewrite = scanner->rewrite_count;
-    scanner->position = scanner->size = scanner->node_bytes = 0;
+    scanner->first_rewrite = rewrite_count(scanner);
+    scanner->position = scanner->text.size = scanner->node_bytes = 0;
     return STATUS_OK;
 }
 
 void scanner_release(struct scanner *scanner)
 {
-    free(scanner->text);
-    free(scanner->rewrites);
+    if (!scanner->arena)
+        return;
+    vector_release(&scanner->text);
+    vector_release(&scanner->rewrites);
+    if (scanner->packed.owned.newest)
+        arena_release(&scanner->packed);
     if (scanner->charged)
         allocator_refund(scanner->arena->allocator, scanner->charged);
-    *scanner = (struct scanner){.arena = scanner->arena};
+    scanner->charged = 0;
 }
 
 static const char *placeholder_text(const json_t *value, char kind)
@@ -418,7 +460,7 @@ static void *placeholder_payload(const struct scanner *scanner, const json_t *va
 {
     const char *index = placeholder_text(value, kind);
 
-    return index ? scanner->rewrites[strtoll(index, NULL, 10)].payload : NULL;
+    return index ? rewrite_at(scanner, strtoll(index, NULL, 10))->payload : NULL;
 }
 
 struct base64_decoder *scanner_payload(const struct scanner *scanner, const json_t *value)
@@ -430,10 +472,10 @@ enum status scanner_attach(struct scanner *scanner, void *attachment, json_t **v
 {
     char placeholder[32];
     int length = snprintf(placeholder, sizeof placeholder, "%c%c%" PRId64, 0,
-                          PLACEHOLDER_ATTACHMENT, scanner->rewrite_count);
+                          PLACEHOLDER_ATTACHMENT, rewrite_count(scanner));
 
     TRY(record_rewrite(scanner, 0, attachment));
-    scanner->first_rewrite = scanner->rewrite_count;
+    scanner->first_rewrite = rewrite_count(scanner);
     *value = json_stringn(placeholder, (size_t)length);
     return error_unless_allocated(*value);
 }
@@ -446,4 +488,24 @@ void *scanner_attachment(const struct scanner *scanner, const json_t *value)
 const char *scanner_big_integer(const json_t *value)
 {
     return placeholder_text(value, PLACEHOLDER_INTEGER);
+}
+
+const struct packed *scanner_packed(const json_t *value)
+{
+    const char *address = placeholder_text(value, PLACEHOLDER_PACKED);
+
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): only the scanner can write a placeholder
+    return address ? (const struct packed *)(intptr_t)strtoll(address, NULL, 10) : NULL;
+}
+
+int64_t scanner_list_length(const json_t *list)
+{
+    int64_t length = 0;
+
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const struct packed *packed = scanner_packed(json_array_get(list, i));
+
+        length += packed ? packed->shape[0] : 1;
+    }
+    return length;
 }

@@ -1,13 +1,15 @@
 /*
  * Reads a JSON body as it arrives, in pieces of any size. A long string under the key "data" is a
- * payload, and is decoded from base64 straight into a rope in the arena. The rest is kept as text,
- * charged to the allocator, and parsed by jansson at the end.
+ * payload, and is decoded from base64 straight into a rope in the arena. The numbers of a long list
+ * are packed. The rest is kept as text, charged to the allocator, and parsed by jansson at the end.
  *
- * A payload, an attachment or an integer beyond int64 appears in the tree as a placeholder: a
- * string that begins with NUL, which clients cannot send. One thread at a time may use a scanner.
+ * A payload, an attachment, an integer beyond int64 or a stretch of packed items appears in the
+ * tree as a placeholder: a string that begins with NUL, which clients cannot send. One thread at a
+ * time may use a scanner.
  */
 #pragma once
 
+#include "api/json/packed.h"
 #include "core/memory/input.h"
 #include "formats/base64/base64.h"
 
@@ -21,24 +23,31 @@ struct rewrite {
     void *payload; /* a decoder or an attachment; NULL for a number */
 };
 
-/* A scanner is ready once `arena` is set and the rest is zero. */
+struct open_list {
+    bool packs, has_packed;
+    int64_t mark; /* where in the text the items begin that may be packed next; 0 before a comma */
+    int64_t values, node_bytes, rewrite_bytes; /* as they were there */
+};
+
 struct scanner {
     struct arena *arena;
     enum { SCAN_BETWEEN, SCAN_WORD, SCAN_STRING, SCAN_PAYLOAD } state;
     int64_t position; /* the offset in the body */
 
-    char *text;
-    int64_t size, capacity;
+    struct vector text;
     int64_t token; /* where in `text` the current word or string began */
-    struct rewrite *rewrites;
-    int64_t rewrite_count, rewrite_capacity;
+    struct vector rewrites;
     int64_t first_rewrite; /* the current document's first */
 
     int depth;
     uint64_t objects; /* a bit for each open container, the innermost lowest */
+    struct open_list lists[MAX_JSON_DEPTH + 1]; /* for each depth */
+    struct arena packed;
     bool at_key;
-    bool at_data; /* the next or current string may be a payload */
-    int escape;   /* characters seen of the current escape */
+    bool at_tensors; /* the items of the next list are separate tensors, and are not packed together
+                      */
+    bool at_data;    /* the next or current string may be a payload */
+    int escape;      /* characters seen of the current escape */
     unsigned escaped;
     struct base64_decoder *payload;
 
@@ -46,6 +55,8 @@ struct scanner {
     int64_t node_bytes; /* the memory that jansson will need for those values */
     int64_t charged;
 };
+
+void scanner_init(struct scanner *scanner, struct arena *arena);
 
 enum status scanner_feed(struct scanner *scanner, const char *data, int64_t size);
 enum status scanner_feed_rope(struct scanner *scanner, struct rope_reader text);
@@ -56,7 +67,7 @@ enum status scanner_feed_rope(struct scanner *scanner, struct rope_reader text);
  */
 enum status scanner_finish(struct scanner *scanner, json_t **root);
 
-/* Frees the text. Payloads last as long as the arena. It may be called again. */
+/* Frees the text and what is packed. Payloads last as long as the arena. It may be called again. */
 void scanner_release(struct scanner *scanner);
 
 /* Returns a placeholder's decoder, on which the caller must call base64_decode_end; or NULL. */
@@ -68,3 +79,9 @@ void *scanner_attachment(const struct scanner *scanner, const json_t *value);
 
 /* Returns the digits of a placeholder for an integer beyond int64, or NULL for any other value. */
 const char *scanner_big_integer(const json_t *value);
+
+/* Returns the items that one item of a list stands for, or NULL if it is only itself. */
+const struct packed *scanner_packed(const json_t *value);
+
+/* Counts a list's items, including those that are packed. */
+int64_t scanner_list_length(const json_t *list);

@@ -97,6 +97,20 @@ static enum status write_object(struct tensor_source *source, FILE *out, json_t 
     return STATUS_OK;
 }
 
+static enum status write_items(struct tensor_source *source, FILE *out, json_t *list)
+{
+    TRY(error_unless_allocated(list));
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const struct packed *packed = scanner_packed(json_array_get(list, i));
+        json_auto_t *items = packed ? packed_expand(packed) : NULL;
+
+        fputs(i ? ", " : "", out);
+        TRY(packed ? write_items(source, out, items)
+                   : tree_write(source, out, json_array_get(list, i)));
+    }
+    return STATUS_OK;
+}
+
 enum status tree_write(struct tensor_source *source, FILE *out, json_t *json)
 {
     const struct base64_decoder *payload = scanner_payload(&source->scanner, json);
@@ -113,10 +127,7 @@ enum status tree_write(struct tensor_source *source, FILE *out, json_t *json)
         fputs(scanner_big_integer(json), out);
     } else if (json_is_array(json)) {
         fputc('[', out);
-        for (size_t i = 0; i < json_array_size(json); i++) {
-            fputs(i ? ", " : "", out);
-            TRY(tree_write(source, out, json_array_get(json, i)));
-        }
+        TRY(write_items(source, out, json));
         fputc(']', out);
     } else if (json_dumpf(json, out, JSON_ENCODE_ANY) != 0 && !ferror(out)) {
         return error_unless_allocated(NULL);

@@ -5,6 +5,7 @@ import { $, bytes, element, get } from "./common.js";
 import { listJobs } from "./jobs.js";
 import { listTensors } from "./tensors.js";
 import { offerOperations, showCurl } from "./try.js";
+import "./upload.js";
 
 // It ends after a 401, until there is another key.
 let polling = false;

@@ -7,7 +7,8 @@
 #define SCRIPT "text/javascript; charset=utf-8"
 
 extern const char page_index_html[], page_style_css[], page_main_js[], page_common_js[],
-    page_charts_js[], page_tensors_js[], page_try_js[], page_jobs_js[], page_callers_js[];
+    page_charts_js[], page_tensors_js[], page_try_js[], page_jobs_js[], page_callers_js[],
+    page_upload_js[];
 
 static const struct {
     const char *path, *media_type, *text;
@@ -20,6 +21,7 @@ static const struct {
     {"/page/tensors.js", SCRIPT, page_tensors_js},
     {"/page/try.js", SCRIPT, page_try_js},
     {"/page/jobs.js", SCRIPT, page_jobs_js},
+    {"/page/upload.js", SCRIPT, page_upload_js},
     {"/page/callers.js", SCRIPT, page_callers_js},
 };
 

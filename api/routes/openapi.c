@@ -168,8 +168,9 @@ static json_t *with_form(json_t *forms, const char *media_type, json_t *schema)
 
 static json_t *with_files(json_t *forms)
 {
-    forms = with_form(forms, MEDIA_NPY, reference("File"));
-    return with_form(forms, MEDIA_MATRIX_MARKET, reference("File"));
+    for (enum media form = MEDIA_FORM_NPY; media_is_file(form); form++)
+        forms = with_form(forms, media_types[form], reference("File"));
+    return forms;
 }
 
 static json_t *with_request_body(json_t *operation, json_t *forms)
@@ -238,6 +239,8 @@ static json_t *route_parameters(const struct route *route)
         parameters = with_query(parameters, route->params[i]);
     for (int i = 0; i < COMMON_COUNT && route->takes_common_params; i++)
         parameters = with_query(parameters, &common_params[i]);
+    for (int i = 0; i < TABLE_PARAM_COUNT && route->takes_file; i++)
+        parameters = with_query(parameters, &table_params[i]);
     return parameters;
 }
 
@@ -305,10 +308,11 @@ static json_t *route_json(const struct route *route)
     if (!route->body_schema)
         return json;
 
-    json_t *forms = with_form(json_object(), route->names_blob ? MEDIA_BYTES : MEDIA_JSON,
+    json_t *forms = with_form(json_object(),
+                              route->names_blob || route->takes_archive ? MEDIA_BYTES : MEDIA_JSON,
                               reference(route->body_schema));
 
-    return with_request_body(json, route->names_tensor ? with_files(forms) : forms);
+    return with_request_body(json, route->takes_file ? with_files(forms) : forms);
 }
 
 /* Adds a schema for each operation's step to `schemas`, and returns references to them. */

@@ -2,9 +2,8 @@
 
 #include "api/json/lists.h"
 #include "api/json/text.h"
+#include "api/routes/downloads.h"
 #include "core/util.h"
-#include "formats/matrix_market.h"
-#include "formats/npy.h"
 #include "formats/number.h"
 
 #include <inttypes.h>
@@ -32,7 +31,7 @@ static int64_t values_in(const struct tensor *tensor)
 enum status outputs_reserve(const struct request *request)
 {
     struct job *job = request->job;
-    int64_t values = 0;
+    int64_t values = 0, names = 0;
 
     for (int i = 0; i < job_program(job)->output_count && values <= MAX_JSON_VALUES; i++)
         if (request->replies_in_lists && !job->invocation.results[i].change)
@@ -42,10 +41,14 @@ enum status outputs_reserve(const struct request *request)
                     "as lists the reply would hold more than %d JSON values; ask for \"encoding\": "
                     "\"base64\"",
                     MAX_JSON_VALUES);
+    /* JSON takes up to 6 characters for one. */
+    for (const struct member *member = request->members; member; member = member->next)
+        for (const char **name = member->columns; name && *name; name++)
+            names += 6 * (int64_t)strlen(*name) + 4;
     /* The charge is doubled because the text is copied as it grows. */
-    return allocator_charge(
-        job->arena.allocator,
-        2 * (values * NUMBER_TEXT_BYTES + (int64_t)job_program(job)->output_count * OUTPUT_BYTES));
+    return allocator_charge(job->arena.allocator,
+                            2 * (names + values * NUMBER_TEXT_BYTES +
+                                 (int64_t)job_program(job)->output_count * OUTPUT_BYTES));
 }
 
 static void write_description(FILE *out, const struct tensor *tensor)
@@ -158,9 +161,21 @@ static void write_warning(const struct request *request, const struct warning *w
     text_write_json(out, warning->code);
     fputs(", \"detail\": ", out);
     text_write_json(out, warning->detail);
-    if (request->is_program)
+    if (request->is_program && warning->step >= 0)
         fprintf(out, ", \"step\": %d", warning->step);
     fputc('}', out);
+}
+
+static void write_warnings(const struct request *request)
+{
+    const struct notes *notes = &request->job->invocation.notes;
+
+    fputs("\"warnings\": [", request->reply.out);
+    for (int i = 0; i < notes->warning_count; i++) {
+        fputs(i ? ", " : "", request->reply.out);
+        write_warning(request, &notes->warnings[i]);
+    }
+    fputc(']', request->reply.out);
 }
 
 /* Every reply has these, so they avoid printf, which would be a tenth of a small request's work. */
@@ -209,12 +224,8 @@ static void write_meta(const struct request *request)
         fprintf(out, "\"launch\": {\"grid\": %s, \"block\": %s, \"shared_bytes\": %" PRId64 "}, ",
                 shape_text(3, notes->geometry.grid).text, shape_text(3, notes->geometry.block).text,
                 notes->geometry.shared_bytes);
-    fputs("\"warnings\": [", out);
-    for (int i = 0; i < notes->warning_count; i++) {
-        fputs(i ? ", " : "", out);
-        write_warning(request, &notes->warnings[i]);
-    }
-    fputs("], \"timing_ms\": {", out);
+    write_warnings(request);
+    fputs(", \"timing_ms\": {", out);
     for (int phase = 0; phase < PHASE_SEND; phase++)
         write_timing(out, phase, request->phase_seconds[phase]);
     fputs("}}", out);
@@ -238,66 +249,16 @@ enum status outputs_write_all(struct request *request)
     return STATUS_OK;
 }
 
-/* Finds the output that a file reply holds: `result`, or else the only one that is returned. */
-static enum status find_output(const struct job *job, const struct result **found)
+void outputs_warn(struct request *request)
 {
-    int returned = 0;
-
-    for (int i = 0; i < job_program(job)->output_count; i++) {
-        if (job->invocation.results[i].change)
-            continue;
-        *found = &job->invocation.results[i];
-        returned++;
-        if (strcmp(job_program(job)->outputs[i].name, "result") == 0)
-            return STATUS_OK;
-    }
-    if (returned == 1)
-        return STATUS_OK;
-    return FAIL(STATUS_NOT_ACCEPTABLE,
-                "a file holds result or a lone output, and this request returns %d others; "
-                "accept " MEDIA_JSON ", or store the outputs and GET each",
-                returned);
-}
-
-static enum status check_file(const struct job *job, enum media form, const struct result **output)
-{
-    TRY(find_output(job, output));
-    return form == MEDIA_FORM_NPY ? npy_check(&(*output)->tensor)
-                                  : matrix_market_check(&(*output)->tensor);
-}
-
-enum status outputs_choose_file(struct request *request)
-{
-    const char *accept = request_header(request, "Accept");
-    double best = media_preference(accept, request->reply_form);
-
-    for (enum media form = MEDIA_FORM_NPY; form <= MEDIA_FORM_MATRIX_MARKET; form++)
-        if (media_preference(accept, form) > best &&
-            check_file(request->job, form, &request->file_output) == STATUS_OK) {
-            best = media_preference(accept, form);
-            request->reply_form = form;
-        }
-    if (best == 0) /* only files were acceptable, and check_file has recorded the error */
-        return STATUS_NOT_ACCEPTABLE;
-    return outputs_check_file(request);
-}
-
-enum status outputs_check_file(struct request *request)
-{
-    if (media_is_file(request->reply_form))
-        TRY(check_file(request->job, request->reply_form, &request->file_output));
-    if (request->reply_form != MEDIA_FORM_MATRIX_MARKET)
-        return STATUS_OK;
-    /* The charge is doubled because the text is copied as it grows. */
-    return allocator_charge(request->job->arena.allocator,
-                            2 * matrix_market_bytes(&request->file_output->tensor));
-}
-
-static void add_warnings_header(struct request *request)
-{
-    const struct notes *notes = &request->job->invocation.notes;
+    struct notes *notes = &request->job->invocation.notes;
     char *codes = request->warning_codes;
 
+    for (const struct file_warning *warning = request->files.warnings;
+         warning && notes->warning_count < MAX_WARNINGS; warning = warning->next) {
+        notes_warn(notes, warning->code, "%s", warning->detail);
+        notes->warnings[notes->warning_count - 1].step = -1;
+    }
     for (int i = 0; i < notes->warning_count; i++) {
         size_t length = strlen(codes);
         int first = 0;
@@ -312,23 +273,58 @@ static void add_warnings_header(struct request *request)
         reply_header(&request->reply, "Linalgd-Warnings", codes);
 }
 
-static enum status write_file(struct request *request)
+static void write_columns(FILE *out, const struct member *member)
+{
+    if (!member || !member->columns)
+        return;
+    fputs(", \"columns\": [", out);
+    for (int64_t i = 0; member->columns[i]; i++) {
+        fputs(i ? ", " : "", out);
+        text_write_json(out, member->columns[i]);
+    }
+    fputc(']', out);
+}
+
+/* Describes the tensors that a PUT or a PATCH has stored: one, or for an archive a listing. */
+static void write_stored(const struct request *request)
 {
     const struct job *job = request->job;
-    const struct result *output = request->file_output;
+    const struct member *member = request->members;
+    bool lists = request->match.route->takes_archive;
+    FILE *out = request->reply.out;
 
-    add_warnings_header(request);
-    if (request->reply_form == MEDIA_FORM_MATRIX_MARKET)
-        return matrix_market_write(&job->arena, request->reply.out, &output->tensor, output->bytes);
-    npy_write_header(request->reply.out, &output->tensor, job->invocation.order);
-    return reply_splice(&request->reply, rope_begin(output->bytes), output->bytes->size);
+    fputs(lists ? "{\"tensors\": [" : "", out);
+    for (int i = 0; i < job_program(job)->output_count; i++) {
+        const struct result *output = &job->invocation.results[i];
+
+        fputs(i ? ", " : "", out);
+        outputs_begin_reference(out, output->change->name, &output->tensor);
+        write_columns(out, member);
+        if (lists)
+            fprintf(out, ", \"bytes\": %" PRId64 ", \"location\": \"device\"}",
+                    tensor_bytes(&output->tensor));
+        member = member ? member->next : NULL;
+    }
+    fputs(lists ? "]" : "", out);
+    if (request->files.warnings) {
+        fputs(", ", out);
+        write_warnings(request);
+    }
+    fputc('}', out);
 }
 
 enum status outputs_reply(struct request *request)
 {
+    const struct route *route = request->match.route; /* NULL for a detached job */
+    bool is_file = media_is_file(request->reply_form);
+
     TRY(request_open_reply(request));
-    if (media_is_file(request->reply_form))
-        TRY(write_file(request));
+    if (is_file || request->files.warnings)
+        outputs_warn(request);
+    if (is_file)
+        TRY(downloads_write(request));
+    else if (route && route->takes_file)
+        write_stored(request);
     else
         TRY(request->match.tensor ? write_output(request, request->job->invocation.results)
                                   : outputs_write_all(request));

@@ -15,11 +15,8 @@ void outputs_begin_reference(FILE *out, const char *name, const struct tensor *t
 /* Writes an object with every output under its name, and `meta`. */
 enum status outputs_write_all(struct request *request);
 
-/* Once the job is planned, switches the reply to a file if Accept prefers one that fits. */
-enum status outputs_choose_file(struct request *request);
+/* Adds the warnings of the request's files to the job's, and puts all their codes in a header. */
+void outputs_warn(struct request *request);
 
-/* Checks that the chosen file, if there is one, can hold its output, and charges for its text. */
-enum status outputs_check_file(struct request *request);
-
-/* Replies with the chosen file, or a tensor route's one output, or else outputs_write_all. */
+/* Replies with the chosen file, a tensor route's own form, or else outputs_write_all. */
 enum status outputs_reply(struct request *request);

@@ -1,5 +1,6 @@
 #include "api/routes/reader.h"
 
+#include "api/http/hints.h"
 #include "api/json/fields.h"
 #include "api/routes/outputs.h"
 #include "api/routes/repeat.h"
@@ -38,7 +39,6 @@ static enum status read_list(struct reader *reader, const char *name, enum readi
 
 static enum status read_op(json_t *step, const struct op **op)
 {
-    const char *names[MAX_OPS + 2] = {op_repeat.name};
     json_t *json = field_get(step, "op");
     const char *name;
 
@@ -47,11 +47,7 @@ static enum status read_op(json_t *step, const struct op **op)
                     "a step is an object with an \"op\", its inputs and parameters, and \"as\"");
     TRY(error_within("op", field_string(json, "op", &name)));
     *op = strcmp(name, op_repeat.name) == 0 ? &op_repeat : op_named(name);
-    if (*op)
-        return STATUS_OK;
-    for (int i = 0; i < MAX_OPS && op_at(i); i++)
-        names[i + 1] = op_at(i)->name;
-    return error_within("op", field_unknown("op", name, names));
+    return *op ? STATUS_OK : error_within("op", hint_operation(name));
 }
 
 /* Adds a step whose inputs and parameters are members of `json`. */
@@ -138,7 +134,7 @@ static enum status check_fields(json_t *json, const struct op **op, const char *
     if (*op == &op_repeat)
         names_add_all(&known,
                       (const char *[]){"steps", "carry", "index", "until", "collect", NULL});
-    TRY(fields_known(json, known.names));
+    TRY(hint_fields(*op, json, known.names));
     return field_get(json, "as")
                ? error_within("as", field_string(field_get(json, "as"), "as", name))
                : STATUS_OK;

@@ -6,6 +6,7 @@
 #include "api/json/build.h"
 #include "api/json/fields.h"
 #include "api/json/tensor.h"
+#include "api/routes/downloads.h"
 #include "api/routes/outputs.h"
 #include "engine/schedule/submit.h"
 
@@ -243,7 +244,7 @@ static enum status read_blob_bytes(struct request *request)
 
 static enum status check_reply(void *request)
 {
-    TRY(outputs_check_file(request));
+    TRY(downloads_check(request));
     return outputs_reserve(request);
 }
 
@@ -284,15 +285,15 @@ enum status run_prepare(struct request *request)
     TRY(status);
     request_release_body(request);
     if (request->match.route->gives_files)
-        TRY(outputs_choose_file(request));
+        TRY(downloads_choose(request));
 
     request->replies_in_lists =
         request->reply_form == MEDIA_FORM_JSON &&
         (encoding->given ? encoding->integer == ENCODING_LIST : has_only_lists(request));
     if (!request->replies_in_lists)
         job->invocation.order = request->common[COMMON_ORDER].integer;
-    if (request->reply_form == MEDIA_FORM_MATRIX_MARKET)
-        job->invocation.order = ORDER_F;
+    if (request->reply_form == MEDIA_FORM_MATRIX_MARKET || media_is_table(request->reply_form))
+        job->invocation.order = media_is_table(request->reply_form) ? ORDER_C : ORDER_F;
     return read_blob_bytes(request);
 }
 

@@ -4,6 +4,7 @@
 #include "api/json/fields.h"
 #include "api/json/text.h"
 #include "api/json/tree.h"
+#include "api/routes/outputs.h"
 #include "api/routes/reader.h"
 #include "api/routes/run.h"
 #include "api/routes/tensors.h"
@@ -162,6 +163,7 @@ enum status handle_put_program(struct request *request)
     TRY(arena_rope(&job->arena, &text));
     TRY(write_text(request, text));
     TRY(request_open_reply(request));
+    outputs_warn(request);
     TRY(write_entry(request, request->match.program, text));
     TRY(text_new(&request->api->engine->store, text, &job->arena, &change.value));
     snprintf(change.name, sizeof change.name, "%s", request->match.program);

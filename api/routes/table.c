@@ -1,5 +1,6 @@
 #include "api/routes/table.h"
 
+#include "api/http/hints.h"
 #include "api/jobs/routes.h"
 #include "api/page/page.h"
 #include "api/routes/blobs.h"
@@ -56,26 +57,31 @@ const struct route routes[] = {
      handle_list_programs, .does_work = true, .uses_store = true, .reply_schema = "SavedPrograms"},
     {"PUT", TENSOR, "put_tensor", "Stores a tensor, or with a ref as the body copies one shallowly",
      handle_put_tensor, .does_work = true, .uses_store = true, .names_tensor = true,
-     .replaces_tensor = true, .params = {&tensors_params[TENSORS_PERSIST], &ttl_param},
-     .takes_common_params = true, .body_schema = "Tensor", .reply_schema = "Reference",
-     .may_create = true},
+     .takes_file = true, .replaces_tensor = true,
+     .params = {&tensors_params[TENSORS_PERSIST], &ttl_param}, .takes_common_params = true,
+     .body_schema = "Tensor", .reply_schema = "Reference", .may_create = true},
     {"GET", TENSOR, "get_tensor", "A stored tensor, or a tile of it", handle_get_tensor,
      .does_work = true, .uses_store = true, .names_tensor = true, .params = {op_slice.params},
      .takes_common_params = true, .gives_files = true, .reply_schema = "Output"},
     {"PATCH", TENSOR, "patch_tensor", "Writes a tile into a stored tensor, or adds rows",
      handle_patch_tensor, .does_work = true, .uses_store = true, .names_tensor = true,
      .params = {op_write_tile.params, &tensors_params[TENSORS_APPEND]}, .takes_common_params = true,
-     .body_schema = "Tensor", .reply_schema = "Reference"},
+     .takes_file = true, .body_schema = "Tensor", .reply_schema = "Reference"},
     {"POST", TENSOR, "post_tensor", "The same as PATCH, for clients that lack it",
      handle_patch_tensor, .does_work = true, .uses_store = true, .names_tensor = true,
      .params = {op_write_tile.params, &tensors_params[TENSORS_APPEND]}, .takes_common_params = true,
-     .body_schema = "Tensor", .reply_schema = "Reference"},
+     .takes_file = true, .body_schema = "Tensor", .reply_schema = "Reference"},
     {"DELETE", TENSOR, "delete_tensor", "Deletes a stored tensor", handle_delete_tensor,
      .does_work = true, .uses_store = true, .names_tensor = true},
     {"GET", TENSORS, "list_tensors", "The namespace's tensors, by name", handle_list_tensors,
      .does_work = true, .uses_store = true,
      .params = {&tensors_params[TENSORS_LIMIT], &tensors_params[TENSORS_AFTER]},
      .reply_schema = "Listing"},
+    {"PUT", TENSORS, "put_tensors", "Stores every tensor of an archive, or none",
+     handle_put_tensors, .does_work = true, .uses_store = true, .takes_file = true,
+     .takes_archive = true, .replaces_tensor = true,
+     .params = {&tensors_params[TENSORS_PERSIST], &ttl_param, &tensors_params[TENSORS_PREFIX]},
+     .takes_common_params = true, .body_schema = "File", .reply_schema = "Listing"},
     {"POST", TENSORS, "update_tensors", "Deletes some tensors, and keeps others from expiring",
      handle_update_tensors, .does_work = true, .uses_store = true, .body_schema = "Update",
      .members = update_members},
@@ -222,5 +228,5 @@ enum status routes_match(const char *method, const char *path, struct match *mat
     if (match->allowed[0])
         return FAIL(STATUS_METHOD_NOT_ALLOWED, "%.100s takes %s, not %.20s", path, match->allowed,
                     method);
-    return FAIL(STATUS_NOT_FOUND, "there is no route %.100s; /openapi.json lists them all", path);
+    return hint_route(routes, path);
 }

@@ -22,6 +22,9 @@ const struct param tensors_params[] = {
                        .max = LARGEST_PAGE, .default_value = {DEFAULT_PAGE, 0}},
     [TENSORS_AFTER] = {"after", PARAM_TEXT, "List the names that sort after this one",
                        .no_default = true},
+    [TENSORS_PREFIX] = {"prefix", PARAM_TEXT,
+                        "What goes before each member's name; by default nothing",
+                        .no_default = true},
 };
 
 /* Adds a step whose parameter, if it has one, is the route's first. Sets `slot` to its output. */
@@ -48,7 +51,7 @@ enum status tensors_read_policy(const struct request *request, struct change *ch
     if (persist->integer && ttl->given)
         return FAIL(STATUS_INVALID_ARGUMENT,
                     "a %s either persists or expires; give persist=true or ttl_s, not both",
-                    request->match.tensor ? "tensor" : "program");
+                    request->match.program ? "program" : "tensor");
     if (persist->integer && !store_can_persist(&request->api->engine->store))
         return FAIL(STATUS_INVALID_ARGUMENT, "persist=true needs a server that has --data-dir");
     change->has_policy = persist->given || ttl->given;
@@ -86,6 +89,53 @@ enum status handle_put_tensor(struct request *request)
     if (!change->existed)
         request->reply.head.status = 201;
     return STATUS_OK;
+}
+
+static enum status store_member(struct request *request, const struct member *member,
+                                const struct param_value *prefix, const struct change *wanted,
+                                json_t *used)
+{
+    struct job *job = request->job;
+    char name[MAX_NAME + 16];
+
+    snprintf(name, sizeof name, "%s%s", prefix->given ? prefix->text : "", member->name);
+    if (!*name)
+        return FAIL(STATUS_INVALID_ARGUMENT,
+                    "the file is one tensor, which has no name; PUT it to /v1/tensors/NAME");
+    TRY(name_check(name, "with the prefix, a member's name"));
+    if (json_object_get(used, name))
+        return FAIL(STATUS_INVALID_ARGUMENT, "two members would be stored as '%s'", name);
+    TRY(set_member(used, name, json_true()));
+    TRY(program_add_output(job_program(job), name, job_add_input(job, &member->input)));
+
+    struct change *change = job_store_output(job, job_program(job)->output_count - 1, name);
+
+    change->has_policy = wanted->has_policy;
+    change->policy = wanted->policy;
+    return STATUS_OK;
+}
+
+enum status handle_put_tensors(struct request *request)
+{
+    const struct param_value *prefix = &request->params[2];
+    json_auto_t *used = json_object();
+    struct change wanted;
+    int count = 0;
+
+    TRY(request_read_params(request));
+    TRY(conditions_refuse(request));
+    TRY(tensors_read_policy(request, &wanted));
+    TRY(error_unless_allocated(used));
+    if (!request->members)
+        return FAIL(STATUS_UNSUPPORTED_MEDIA_TYPE,
+                    "this route takes an archive, such as .npz or safetensors; PUT one tensor to "
+                    "/v1/tensors/NAME");
+    for (const struct member *member = request->members; member; member = member->next)
+        count++;
+    TRY(job_begin_program(request->job, (struct program_size){count, 0, .outputs = count}));
+    for (const struct member *member = request->members; member; member = member->next)
+        TRY(store_member(request, member, prefix, &wanted, used));
+    return run_and_reply(request);
 }
 
 static enum status read_and_reply(struct request *request)

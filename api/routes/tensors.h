@@ -3,7 +3,7 @@
 
 #include "api/http/request.h"
 
-enum { TENSORS_PERSIST, TENSORS_APPEND, TENSORS_ALL, TENSORS_LIMIT, TENSORS_AFTER };
+enum { TENSORS_PERSIST, TENSORS_APPEND, TENSORS_ALL, TENSORS_LIMIT, TENSORS_AFTER, TENSORS_PREFIX };
 
 extern const struct param tensors_params[];
 
@@ -14,6 +14,7 @@ enum status tensors_read_policy(const struct request *request, struct change *ch
 enum status tensors_commit(struct request *request, struct scope scope, struct change *change);
 
 enum status handle_put_tensor(struct request *request);
+enum status handle_put_tensors(struct request *request);
 enum status handle_get_tensor(struct request *request);
 enum status handle_patch_tensor(struct request *request);
 enum status handle_delete_tensor(struct request *request);

@@ -25,6 +25,30 @@ enum status arena_rope(struct arena *arena, struct rope **rope)
     return cleanup_add(&arena->owned, release_rope, *rope);
 }
 
+static void release_vector(void *vector)
+{
+    vector_release(vector);
+}
+
+enum status arena_vector(struct arena *arena, struct vector **vector)
+{
+    TRY(arena_allocate(arena, sizeof **vector, vector));
+    (*vector)->allocator = arena->allocator;
+    return cleanup_add(&arena->owned, release_vector, *vector);
+}
+
+static void release_branch(void *branch)
+{
+    arena_release(branch);
+}
+
+enum status arena_branch(struct arena *arena, struct arena *branch)
+{
+    *branch =
+        (struct arena){arena->allocator, arena->deadline, .device_bytes = arena->device_bytes};
+    return cleanup_add(&arena->owned, release_branch, branch);
+}
+
 enum status arena_copy_text(struct arena *arena, const char **text)
 {
     size_t size = strlen(*text) + 1;

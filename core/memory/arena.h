@@ -7,6 +7,7 @@
 #include "core/cleanup.h"
 #include "core/deadline.h"
 #include "core/memory/rope.h"
+#include "core/memory/vector.h"
 
 /* It is ready once `allocator` is set and the rest is zero. */
 struct arena {
@@ -22,6 +23,12 @@ enum status arena_allocate(struct arena *arena, int64_t bytes, void *pointer);
 
 /* Makes an empty rope, which is released with the arena if not before. */
 enum status arena_rope(struct arena *arena, struct rope **rope);
+
+/* Makes an empty vector, which is released with the arena if not before. */
+enum status arena_vector(struct arena *arena, struct vector **vector);
+
+/* Makes an arena that can be released earlier. `branch` must lie in the arena's memory. */
+enum status arena_branch(struct arena *arena, struct arena *branch);
 
 /* Replaces a string with a copy in the arena. */
 enum status arena_copy_text(struct arena *arena, const char **text);

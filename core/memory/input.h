@@ -17,6 +17,12 @@ struct input {
     struct literal literal;
 };
 
+/* Makes a reader of a dense input's bytes. */
+static inline struct rope_reader input_reader(const struct input *input)
+{
+    return rope_range(input->bytes, input->offset, tensor_bytes(&input->tensor));
+}
+
 /* Whether a parser should give this sparse matrix the short form. */
 static inline bool input_should_be_short(const struct tensor *matrix)
 {

@@ -165,7 +165,7 @@ static void store_and_fetch(const char *type, const char *data, int64_t size)
     if (send_both_ways((struct message){"PUT", TENSOR, type, .body = data, size}) == 201) {
         int status = send((struct message){"GET", TENSOR, .accept = type}, 1);
 
-        REQUIRE(status == 200 || status == 413);
+        REQUIRE(status == 200 || status == 413 || (status == 406 && strcmp(type, MEDIA_NPZ) == 0));
     }
     delete_all();
 }
@@ -178,6 +178,50 @@ void fuzz_npy(const char *data, int64_t size)
 void fuzz_matrix_market(const char *data, int64_t size)
 {
     store_and_fetch(MEDIA_MATRIX_MARKET, data, size);
+}
+
+/* The first two lines are a parameter's name and value. */
+void fuzz_table(const char *data, int64_t size)
+{
+    char lines[2][64];
+    struct message message = {"PUT", TENSOR, size % 2 ? MEDIA_CSV : NULL, .body = data, size};
+
+    for (int i = 0; i < COUNT_OF(lines); i++)
+        take_line(&message, lines[i], sizeof lines[i]);
+    message.query_name = *lines[0] ? lines[0] : NULL;
+    message.query_value = lines[1];
+    if (send_both_ways(message) == 201)
+        send((struct message){"GET", TENSOR, .accept = MEDIA_CSV}, 1);
+    delete_all();
+}
+
+void fuzz_gzip(const char *data, int64_t size)
+{
+    send_both_ways((struct message){
+        "PUT", TENSOR, .body = data, size, size % 2 ? "Content-Encoding" : NULL, {"gzip"}});
+    delete_all();
+}
+
+void fuzz_archive(const char *data, int64_t size)
+{
+    send((struct message){"PUT", "/v1/tensors", .query_name = "prefix", "t", data, size}, size);
+    delete_all();
+    store_and_fetch(MEDIA_NPZ, data, size);
+}
+
+/* The first line is repeated in the second's list, where a * stands, so that it is packed. */
+void fuzz_lists(const char *data, int64_t size)
+{
+    struct message rest = {.body = data, size};
+    char item[40], frame[200], body[64 * 1024], *end = body;
+
+    take_line(&rest, item, sizeof item);
+    take_line(&rest, frame, sizeof frame);
+    for (const char *at = frame; *at && end < body + sizeof body / 2; at++)
+        for (int i = 0; i < (*at == '*' ? 600 : 1); i++)
+            end = *at == '*' ? stpcpy(end, item) : mempcpy(end, at, 1);
+    send_both_ways((struct message){"PUT", TENSOR, .body = body, end - body});
+    delete_all();
 }
 
 void fuzz_slice(const char *data, int64_t size)

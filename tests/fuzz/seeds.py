@@ -1,14 +1,17 @@
 """Writes each fuzzing target's first inputs into a folder of its name, under the one given."""
 
 import base64
+import gzip
 import io
 import json
 import sys
+import tarfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from tests.service import FRAME, Array, Server, to_frame, to_json
 
@@ -57,6 +60,16 @@ MARKET = [
     ]
 ]
 
+TABLES = [
+    b'\n\n# note\nTitle,,\n,a,b\r\n0,1.5,NA\r\n1,"1,200.5",-inf\r\n,,\r\n',
+    b"columns\nb,1-2\nsep=;\na;b\n[m];[s]\n1,5;2\n3;4e5;\n",
+    b'empty\nnan\n"a" "b"\n"1" 1 ""\n"2"\t3 4\n',
+    b"header\ntrue\n2019\t2020\n1\t2",
+    b"decimal\ncomma\nx\n1,5\n1.200\n",
+    b"\n\n0,1\n2,5\n",
+    b"\n\n" + "x,y\n1.5,2\n".encode("utf-16"),
+]
+
 
 def examples() -> Iterator[tuple[str, Any]]:
     with Server("--backend", "cpu") as server:
@@ -76,6 +89,29 @@ def npy(values: Array) -> bytes:
     return file.getvalue()
 
 
+def archives() -> Iterator[bytes]:
+    for name in ["csr", "coo", "dia", "bsr"]:
+        matrix = scipy.sparse.coo_array(MATRIX).asformat(name)
+        scipy.sparse.save_npz(file := io.BytesIO(), matrix, compressed=False)
+        yield file.getvalue()
+    np.savez_compressed(file := io.BytesIO(), a=MATRIX, b=MATRIX.T)
+    yield file.getvalue()
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
+        member = tarfile.TarInfo("k/k.mtx")
+        member.size = len(MARKET[2])
+        archive.addfile(member, io.BytesIO(MARKET[2]))
+    yield file.getvalue()[:2048]
+
+
+def safetensors(*types: str) -> bytes:
+    header = {
+        f"w{i}": {"dtype": name, "shape": [1, 2], "data_offsets": [8 * i, 8 * i + 8]}
+        for i, name in enumerate(types)
+    }
+    text = json.dumps(header | {"__metadata__": {"a": "b"}}).encode()
+    return len(text).to_bytes(8, "little") + text + bytes(8 * len(types))
+
+
 def form(**parts: bytes) -> bytes:
     head = b'--b\r\nContent-Disposition: form-data; name="%s"\r\n\r\n'
     return b"".join(head % k.encode() + v + b"\r\n" for k, v in parts.items()) + b"--b--\r\n"
@@ -92,7 +128,16 @@ def seeds() -> dict[str, list[bytes]]:
         "frame": [op + to_frame(with_arrays(fields)) for op, fields in calls],
         "npy": [npy(values) for values in arrays],
         "matrix_market": MARKET,
-        "multipart": [b"solve\n" + solve]
+        "table": TABLES,
+        "gzip": [gzip.compress(x, 0) * 2 for x in [b"1.5,2\n", b" ", MARKET[0], npy(MATRIX)]],
+        "archive": list(archives()),
+        "safetensors": [safetensors("F32"), safetensors("I32", "U32")],
+        "lists": [
+            b"1,\n[*2.5]",
+            b'[true,"NaN"],\n{"data":[*[1,-0]],"dtype":"complex64"}',
+            b"1 ,\n[[*1],[*2]]",
+        ],
+        "multipart": [b"solve\n" + solve, b"sum\n" + form(x=TABLES[0], axis=b"0,1")]
         + [op + form(**{k: to_json(v) for k, v in fields.items()}) for op, fields in calls],
         "saved": [to_json(call) + b"\n" + to_json(definition) for definition, call in SAVED],
         "slice": [b"0:10,::2", b"-1, 1:, ::-1", b":,3999999999:"],

@@ -6,6 +6,7 @@ import os
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import scipy.sparse
@@ -57,10 +58,10 @@ def assert_problem(reply, status, code, pointer=None, says=""):
 
 
 def eventually(condition):
-    deadline = time.monotonic() + 30
+    deadline, pause = time.monotonic() + 30, 0.0002
     while not condition():
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.01)
+        time.sleep(pause := min(2 * pause, 0.01))
 
 
 def assert_nothing_left(server):
@@ -177,6 +178,21 @@ def to_scipy(tensor):
 def npy(values):
     file = io.BytesIO()
     np.save(file, values)
+    return file.getvalue()
+
+
+def peak_growth(server, action):
+    """What the action gives, and how far it raised the server's resident memory at most."""
+    server.request("POST", "/v1/memory/trim")
+    Path(f"/proc/{server.process.pid}/clear_refs").write_text("5")
+    before = server.memory("VmHWM")
+    result = action()
+    return result, server.memory("VmHWM") - before
+
+
+def saved(save, *values, **options):
+    """The bytes of the file that a function writes."""
+    save(file := io.BytesIO(), *values, **options)
     return file.getvalue()
 
 

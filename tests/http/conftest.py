@@ -52,6 +52,15 @@ def cpu_server():
 
 
 @pytest.fixture
+def caller(cpu_server):
+    """A namespace of `cpu_server`, emptied afterwards."""
+    connected = Caller(cpu_server.port, "files")
+    yield connected
+    connected.request("DELETE", "/v1/tensors?all=true")
+    assert_nothing_left(cpu_server)
+
+
+@pytest.fixture
 def client(server):
     """A namespace of `server`, emptied afterwards."""
     caller = Caller(server.port, "test")

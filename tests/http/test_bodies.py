@@ -259,7 +259,7 @@ def test_headers_that_mean_json(cpu_server, headers):
 @pytest.mark.parametrize(
     ("headers", "status", "code"),
     [
-        ({"Content-Encoding": "gzip"}, 415, "unsupported_media_type"),
+        ({"Content-Encoding": "br"}, 415, "unsupported_media_type"),
         ({"Content-Type": "application/x-npy"}, 415, "unsupported_media_type"),
         ({"Accept": "text/html"}, 406, "not_acceptable"),
         ({"Accept": "application/json;q=0, image/*"}, 406, "not_acceptable"),

@@ -5,7 +5,6 @@ import io
 import json
 import select
 import socket
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +15,7 @@ from tests.http.checks import (
     assert_problem,
     assert_same,
     multipart,
+    peak_growth,
     read_reply,
     sparse,
     to_scipy,
@@ -44,15 +44,6 @@ def large():
     budgets = "--host-memory", "4G", "--device-memory", "1G", "--max-stored", "256M"
     with Server("--backend", "cpu", *budgets, "--max-body", "4G") as server:
         yield server
-
-
-def peak_growth(server, action):
-    """What the action gives, and how far it raised the server's resident memory at most."""
-    server.request("POST", "/v1/memory/trim")
-    Path(f"/proc/{server.process.pid}/clear_refs").write_text("5")
-    before = server.memory("VmHWM")
-    result = action()
-    return result, server.memory("VmHWM") - before
 
 
 def npy_header(count, descr="|u1"):
@@ -123,7 +114,7 @@ TOO_LARGE = {
     "chunked array": (None, 0, ARRAY + b"3000 3000\n" + b"1\n" * SOME),
     "base64": (None, 2 * HOST, base64_start(dtype="float64", shape=[3000, 3000])),
     "chunked base64": (None, 0, base64_start(shape=[HOST], order="C", dtype=["uint8"])),
-    "lists": (None, 2 * HOST, b"[" + b"0," * 1_100_000),
+    "lists": (None, 2 * HOST, b"[" + b"null," * 1_000_000),
 }
 
 
@@ -145,8 +136,8 @@ def test_a_header_that_the_length_or_the_device_contradicts_is_refused_at_once(l
     start = PART + npy_header(1025 * MIB) + bytes(SOME)
     reply = reply_to_start(large, "POST /v1/abs", FORM, 1026 * MIB, start)
     assert_problem(reply, 413, "too_large", "/x", "--device-memory")
-    reply = reply_to_start(large, "POST /v1/abs", FORM, 600 * MIB, PART + b"\x1f\x8b" + bytes(SOME))
-    assert_problem(reply, 415, "unsupported_media_type", "/x", "gzip")
+    reply = reply_to_start(large, "POST /v1/abs", FORM, 600 * MIB, PART + b"BZh9" + bytes(SOME))
+    assert_problem(reply, 415, "unsupported_media_type", "/x", "bzip2")
 
 
 @pytest.mark.parametrize(

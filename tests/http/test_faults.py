@@ -1,6 +1,7 @@
 """A device that is busy, hangs or faults, and memory that runs out. See tests/faults/faults.h."""
 
 import contextlib
+import gzip
 import http.client
 import itertools
 import re
@@ -23,6 +24,7 @@ from tests.http.checks import (
     read_reply,
     ref,
     samples,
+    saved,
     send_head,
     sparse,
 )
@@ -204,6 +206,10 @@ REQUESTS = {
     "large": ("POST", "/v1/add", to_json({"a": np.arange(3e4), "b": 1})),
     "frame": ("POST", "/v1/solve", to_frame({"a": A, "b": A}), {"Content-Type": FRAME}),
     "form": ("POST", "/v1/cg", *multipart({"a": MATRIX_MARKET, "b": npy(A), "rtol": "1e-9"})),
+    "table": ("PUT", "/v1/tensors/y?columns=b", gzip.compress(b"a,b\n1,2.5\n")),
+    "archive": ("PUT", "/v1/tensors", saved(np.savez, x=-A, y=A)),
+    "scipy": ("POST", "/v1/sum", *multipart({"x": saved(scipy.sparse.save_npz, CYCLE.todia())})),
+    "npz": ("POST", "/v1/abs", to_json({"x": [1] * 600}), {"Accept": "application/x-npz"}),
     "query": ("POST", "/v1/sum?axis=1&keepdims=true", to_json({"x": A})),
     "sparse": (
         "POST",

@@ -1,7 +1,6 @@
 """.npy, Matrix Market and multipart, in and out."""
 
 import bz2
-import gzip
 import io
 import json
 import pickle
@@ -16,34 +15,20 @@ import scipy.linalg
 import scipy.sparse
 
 from tests.http.checks import (
-    assert_nothing_left,
     assert_problem,
     assert_same,
     multipart,
     read_reply,
     ref,
+    saved,
     send_head,
     to_scipy,
 )
-from tests.service import Caller, decode, encode, to_json
+from tests.service import decode, encode, to_json
 
 NPY, MTX = "application/x-npy", "text/x-matrix-market"
 SYMMETRIC = "%%MatrixMarket matrix coordinate real symmetric\n2 2 3\n1 1 2\n2 1 5\n2 2 3\n"
 TYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
-
-
-@pytest.fixture
-def caller(cpu_server):
-    caller = Caller(cpu_server.port, "files")
-    yield caller
-    caller.request("DELETE", "/v1/tensors?all=true")
-    assert_nothing_left(cpu_server)
-
-
-def saved(save, *values, **options):
-    out = io.BytesIO()
-    save(out, *values, **options)
-    return out.getvalue()
 
 
 def npy(values, version=None):
@@ -119,8 +104,9 @@ def test_headers_from_other_writers(caller, header):
         SYMMETRIC.replace("2 2 3\n1 1 2", "2 2 4\n1 1 1.5\n1 1 .5"),
         "%%MatrixMarket matrix array double symmetric\n2 2\n2\n5\n3",
         "%MatrixMarket matrix array real general\n2 2\n2\n5\n5\n3\n",
+        SYMMETRIC.encode("utf-16"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_matrix_market_as_people_have_it(caller, text):
     assert_same(through(caller, text), np.array([[2.0, 5], [5, 3]]))
@@ -155,11 +141,8 @@ GOOD = npy(np.ones(4))
 UNSUPPORTED, MALFORMED = (415, "unsupported_media_type"), (400, "malformed_body")
 INVALID, MISMATCH = (400, "invalid_argument"), (400, "shape_mismatch")
 BAD_FILES = [
-    (gzip.compress(GOOD), UNSUPPORTED, "gzip"),
     (bz2.compress(GOOD), UNSUPPORTED, "bzip2"),
-    (saved(np.savez, a=np.ones(4)), UNSUPPORTED, ".npz"),
     *[(pickle.dumps(np.ones(4), protocol), UNSUPPORTED, "pickle") for protocol in (0, 2, 4, 5)],
-    (SYMMETRIC.encode("utf-16"), UNSUPPORTED, "UTF-16"),
     (npy(np.array([{}], object)), INVALID, "pickle"),
     (npy(np.zeros(2, "i4,f4")), INVALID, "structured"),
     (npy(np.array(["a"])), INVALID, "strings"),

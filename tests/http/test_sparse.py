@@ -270,3 +270,19 @@ def test_a_leading_vector_that_the_start_nearly_misses(server):
     a = scipy.sparse.diags_array(np.float32([1.1] + [1] * 19_999))
     [s] = server.outputs("svd", a=sparse(a), k=1, vectors=False)
     np.testing.assert_allclose(s, 1.1, 1e-3)
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo"])
+def test_indices_may_count_from_1(client, form):
+    a = scipy.sparse.coo_array(np.array([[0.0, 2, 0], [3, 0, 4]]))
+    given = sparse(a, form)
+    shifted = {k: given[k] + 1 for k in ["indptr", "indices", "row", "col"] if k in given}
+    client.put("a", given | shifted | {"index_base": 1})
+    assert_same(to_scipy(client.send("GET", "a").json).toarray(), a.toarray())
+    first = "/row" if form == "coo" else "/indptr"
+    for wrong, pointer, says in [
+        (given | shifted, first, '"index_base": 1'),
+        (given | {"index_base": 1}, first, "from 1 to"),
+        (given | {"index_base": 2}, "/index_base", "from 0 to 1"),
+    ]:
+        assert_problem(client.send("PUT", "a", wrong), 400, "invalid_argument", pointer, says)

@@ -25,8 +25,11 @@ TestSuite(scan, .init = open_host, .fini = close_host);
 
 static struct scanner begin(void)
 {
+    struct scanner scanner;
+
     account_init(&account, &host);
-    return (struct scanner){.arena = &arena};
+    scanner_init(&scanner, &arena);
+    return scanner;
 }
 
 static void end(struct scanner *scanner)
