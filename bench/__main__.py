@@ -8,6 +8,7 @@ from bench import (
     arrays,
     custom,
     elements,
+    files,
     indexing,
     kernels,
     loops,
@@ -29,6 +30,7 @@ from tests.service import Server
 SECTIONS = {
     "wire": wire.measure,
     "small": small.measure,
+    "files": files.measure,
     "arrays": arrays.measure,
     "stored": stored.measure,
     "programs": programs.measure,

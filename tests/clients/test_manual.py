@@ -2,6 +2,7 @@
 
 import re
 import sys
+from textwrap import dedent
 
 import numpy as np
 import pytest
@@ -17,6 +18,10 @@ def with_text(pattern):
     return [name for name, path in PAGES.items() if re.search(pattern, path.read_text(), re.M)]
 
 
+def shell_blocks(page, starts):
+    return re.findall(rf"^    (?:{starts}).*\n(?:    .*\n)*", page, re.M)
+
+
 def aimed(text, server):
     return re.sub(r"(localhost|127\.0\.0\.1):8080", f"127.0.0.1:{server.port}", text)
 
@@ -24,14 +29,16 @@ def aimed(text, server):
 @pytest.mark.parametrize("name", with_text("^ +curl "))
 def test_every_curl_example_succeeds(name, tmp_path):
     page = PAGES[name].read_text()
-    blocks = re.findall(r"^    curl .*\n(?:    .*\n)*", page, re.M)
+    blocks = shell_blocks(page, "curl|cat >|printf|tar")
     assert "".join(blocks).count("    curl ") == page.count("  curl ")
     (tmp_path / "K.mtx").write_text(MATRIX)
     np.save(tmp_path / "f.npy", [6.0, 7.0])
     (tmp_path / "scale.cu").write_text("".join(re.findall(r"```cuda\n(.*?)```", page, re.S)))
     key = "secret" if "Bearer secret" in page else ""
     flags = "--backend", "cpu", "--allow-modules"
-    script = 'curl() { command curl -sS --noproxy "*" --fail-with-body "$@"; }\n' + "".join(blocks)
+    script = 'curl() { command curl -sS --noproxy "*" --fail-with-body "$@"; }\n' + dedent(
+        "".join(blocks)
+    )
     with Server(*flags, env={"LINALGD_API_KEY": key}, program="linalgd_faulty") as server:
         said = run("bash", "-ec", aimed(script, server), cwd=tmp_path)
     for shown in re.findall(r'^    {("\w+": {"dtype".*?}),', page, re.M):
@@ -39,7 +46,10 @@ def test_every_curl_example_succeeds(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", with_text("^```python"))
-def test_every_python_example_runs(name):
+def test_every_python_example_runs(name, tmp_path):
+    run(
+        "bash", "-ec", dedent("".join(shell_blocks(PAGES[name].read_text(), "cat >"))), cwd=tmp_path
+    )
     code = "".join(re.findall(r"```python\n(.*?)```", PAGES[name].read_text(), re.S))
     with Server("--backend", "cpu") as server:
         run(
@@ -49,6 +59,7 @@ def test_every_python_example_runs(name):
             "-c",
             aimed(code, server),
             env=without_proxy(LINALGD_URL=server.url, SCIPY_ARRAY_API="1"),
+            cwd=tmp_path,
         )
         assert re.search(" 20[01] ok ", server.log)
 

@@ -98,6 +98,31 @@ def test_it_is_live_and_takes_nothing_from_other_hosts(server, page):
     page.expect("#state", "no answer")
 
 
+def test_a_dropped_or_chosen_file_is_stored(server, page, tmp_path):
+    def drop(name, text):
+        script = """const dataTransfer = new DataTransfer();
+            dataTransfer.items.add(new File([arguments[1]], arguments[0]));
+            document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true}));"""
+        page.browser.execute_script(script, name, text)
+
+    drop("My data (2).CSV", "<b>x</b>;y\n1,5;\n")
+    page.expect("#stored", "line 2, column 2 .* empty=nan")
+    page.enter("#options", "empty=nan\n")
+    page.expect("#stored", "Stored My_data_2_, 1×2\nColumns: <b>x</b>, y\nNote: skipped")
+    page.expect("#tensors", "My_data_2_")
+    drop("My data (2).txt", "7\n8\n")
+    page.expect("#stored", "is taken")
+    assert server.fetch("My_data_2_")[0, 0] == 1.5
+    page.find("#replace").click()
+    page.find("#again button").click()
+    page.expect("#stored", "Stored My_data_2_, 2$")
+    np.savez(tmp_path / "model.npz", w=np.ones((2, 2)), b=np.ones(2))
+    for says in "2 tensors as model", "is taken":
+        page.find("#file").send_keys(str(tmp_path / "model.npz"))
+        page.expect("#stored", says)
+    assert list(server.locations()) == ["My_data_2_", "model.b", "model.w"]
+
+
 def test_every_kind_of_tensor_has_a_preview(page):
     c = linalgd.Client(page.url, namespace="team")
     page.enter("#namespace", "team")

@@ -12,11 +12,12 @@ from .applying import map_inputs
 from .connection import Progress, Request
 from .effects import Effects, effects_of
 from .errors import warn
-from .handle import Handle, preconditions, stored_path, tensor_path
+from .handle import Handle, preconditions, query_text, stored_path, tensor_path
 from .job import Job, job_path
 from .parts import Transfer
 from .program import Program, SavedProgram, Value, recording
 from .session import Session
+from .tables import Columns, File, as_list, columns_text, is_data_frame, open_file
 from .transport import Meter, Transport
 from .wire import FRAME, Frame, as_tensor, outputs_from_reply
 
@@ -93,10 +94,12 @@ class Client(Session):
             raise RuntimeError("a program only records operations; do this outside its block")
         is_job = any(name.lower() == "prefer" for name in headers or ())
         effects = Effects(True, True) if is_job else effects_of(method, path, body)
-        frame = None if body is None else Frame(body, self.tensor_json)
+        frame = None if body is None or isinstance(body, File) else Frame(body, self.tensor_json)
         request = self._request(method, path, effects)
         request.headers |= headers or {}
         request.pieces = [frame.head, *frame.raw] if frame else []
+        if isinstance(body, File):
+            request.pieces, request.headers["Content-Type"] = [body.content], body.media_type
         response, content = Transfer(self._transport, request).run(frame)
         if effects.uses_stored:
             self.instance = response.headers["linalgd-instance"]
@@ -197,15 +200,56 @@ class Client(Session):
         persist: bool | None = None,
         if_match: str | None = None,
         if_none_match: str | None = None,
+        columns: Columns | None = None,
+        **table: Any,
     ) -> Handle:
-        """Stores a tensor under `name`. If `x` is a handle, the server makes a shallow copy.
+        """Stores a tensor, a data frame, or the file at a path, under `name`.
 
-        `if_match` is an `etag` that the name must still have. With `if_none_match="*"`, the name
-        must be new. Otherwise the Error is `precondition_failed`.
+        If `x` is a handle, the server makes a shallow copy. `if_match` is an `etag` that the name
+        must still have. With `if_none_match="*"`, the name must be new. Otherwise the Error is
+        `precondition_failed`. `columns` picks those of a data frame by label, or those of a table
+        by name or by number from 1. A table takes its other options too, such as `empty`.
         """
-        path = tensor_path(name, ttl_s=ttl_s, persist=persist)
-        headers = preconditions(if_match, if_none_match)
-        return self._handle(self.request("PUT", path, self.tensor_json(x), headers))
+        names = None
+        if isinstance(x, str | os.PathLike):
+            body, table["columns"] = (
+                open_file(x),
+                None if columns is None else columns_text(columns),
+            )
+        elif table or not (columns is None or is_data_frame(x)):
+            raise TypeError(f"{next(iter(table), 'columns')} is no option of put for this x")
+        else:
+            if is_data_frame(x):
+                names = list(x.columns) if columns is None else as_list(columns)
+                x = x if columns is None else x[names[0] if len(names) == 1 else names]
+            body = self.tensor_json(x)
+        path = tensor_path(name, ttl_s=ttl_s, persist=persist, **table)
+        reply = self._store(path, body, preconditions(if_match, if_none_match))
+        return self._handle(reply | ({"columns": list(map(str, names))} if names else {}))
+
+    def put_all(
+        self,
+        path: str | os.PathLike[str],
+        prefix: str = "",
+        *,
+        ttl_s: float | None = None,
+        persist: bool | None = None,
+    ) -> dict[str, Handle]:
+        """Stores each tensor of an archive, such as .npz or safetensors, as `prefix` and its name.
+
+        It stores all of them or none.
+        """
+        query = query_text({"prefix": prefix, "ttl_s": ttl_s, "persist": persist})
+        reply = self._store(f"/v1/tensors?{query}", open_file(path), {})
+        return {each["ref"]: self._handle(each) for each in reply["tensors"]}
+
+    def _store(self, path: str, body: Any, headers: dict[str, str]) -> dict[str, Any]:
+        reply: dict[str, Any] = self.request("PUT", path, body, headers)
+        for warning in reply.get("warnings", ()):
+            # The handle's `columns` shows an ordinary header.
+            if warning["code"] != "header_skipped" or "columns" not in reply:
+                warn(warning)
+        return reply
 
     def get(self, name: str) -> Any:
         return self.request("GET", tensor_path(name))
@@ -234,7 +278,8 @@ class Client(Session):
         return self.url, self.namespace or "default", self._headers.get("Authorization")
 
     def _handle(self, reference: dict[str, Any]) -> Handle:
-        return Handle(self, reference["ref"], reference["dtype"], tuple(reference["shape"]))
+        shape, columns = tuple(reference["shape"]), reference.get("columns")
+        return Handle(self, reference["ref"], reference["dtype"], shape, columns)
 
     def _program(self) -> Program | None:
         program = recording.get()

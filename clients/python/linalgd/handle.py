@@ -8,9 +8,12 @@ from .remote import Remote
 from .session import Session
 
 
+def query_text(query: dict[str, Any]) -> str:
+    return urlencode({key: value for key, value in query.items() if value is not None})
+
+
 def stored_path(kind: str, name: str, **query: Any) -> str:
-    given = {key: str(value).lower() for key, value in query.items() if value is not None}
-    return f"/v1/{kind}/{quote(name, safe='')}?{urlencode(given)}"
+    return f"/v1/{kind}/{quote(name, safe='')}?{query_text(query)}"
 
 
 def tensor_path(name: str, **query: Any) -> str:
@@ -30,6 +33,8 @@ class Handle(Remote):
     name: str
     dtype: str
     shape: tuple[int, ...]
+    # The names of the columns, if `put` made this handle from a table or a data frame.
+    columns: list[str] | None = field(default=None, repr=False)
 
     @property
     def ndim(self) -> int:

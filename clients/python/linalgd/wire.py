@@ -16,6 +16,16 @@ Download = Callable[[dict[str, int]], dict[str, Array]]  # From blobs' sizes to 
 FRAME = "application/x-linalgd"
 
 
+def _from_pandas(frame: Any) -> Array:
+    """Converts columns that NumPy cannot join by itself, such as bools and nullable numbers."""
+    if others := [name for name, dtype in frame.dtypes.items() if dtype.kind not in "biufc"]:
+        raise TypeError(f"the columns {others} do not hold numbers; convert or leave them out")
+    dtype = np.result_type(*(getattr(each, "numpy_dtype", each) for each in frame.dtypes))
+    if frame.isna().any(axis=None):
+        return np.asarray(frame.to_numpy(np.result_type(dtype, np.float32), na_value=np.nan))
+    return np.asarray(frame.to_numpy(dtype))
+
+
 def as_tensor(x: Any) -> Any:
     """Converts an input to JSON that may contain arrays. A Python number is left untyped."""
     if type(x) in (bool, int, float):
@@ -34,6 +44,9 @@ def as_tensor(x: Any) -> Any:
     if np.ma.is_masked(x):
         raise TypeError("a masked array would lose its mask; use its filled()")
     array = np.asarray(x)
+    if array.dtype == object and hasattr(x, "infer_objects"):
+        frame = x.to_frame() if array.ndim == 1 else x
+        return _from_pandas(frame.infer_objects()).reshape(array.shape)
     # NumPy rounds a list of integers to floats if only some of them need uint64.
     if isinstance(x, list | tuple) and array.dtype == float and (array >= 2**63).any():
         items = np.array(x, object)
@@ -197,6 +210,16 @@ def outputs_from_reply(headers: dict[str, str], body: Array) -> dict[str, Any]:
         from scipy.io import mmread
 
         return {"result": mmread(io.BytesIO(body.data))}
+    if media_type == "application/x-npz":
+        members = np.load(io.BytesIO(body.data))
+        if "format" not in members or members["format"].dtype.kind != "S":
+            return dict(members)
+        from scipy.sparse import load_npz
+
+        return {"result": load_npz(io.BytesIO(body.data))}
+    if media_type in ("text/csv", "text/tab-separated-values"):
+        separator = "," if media_type == "text/csv" else "\t"
+        return {"result": np.loadtxt(io.BytesIO(body.data), delimiter=separator)}
     if media_type == FRAME:
         return dict(from_reply(headers, body, lambda _: {}))
     return dict(json.loads(body.tobytes(), object_hook=_from_json))
