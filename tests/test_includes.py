@@ -44,7 +44,7 @@ def test_a_sound_tree_passes(tmp_path: Path) -> None:
         ("formats/a.c", '"ops/op.h"'),
         ("engine/a.c", '"formats/npy.h"'),
         ("worker/a.c", '"engine/modules/worker.h"'),
-        ("formats/a.c", "<jansson.h>"),
+        ("engine/a.c", "<jansson.h>"),
         ("api/http/a.c", "<zlib.h>"),
     ],
 )

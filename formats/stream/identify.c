@@ -106,8 +106,6 @@ static const char *token_end(const char *text)
 /* Returns whether what follows comments could be the sizes of a Matrix Market file. */
 static bool may_be_matrix_market(const char *text)
 {
-    if (strcasestr(text, "MatrixMarket"))
-        return true;
     while (*text == '%') {
         text += strcspn(text, "\r\n");
         text += strspn(text, BLANKS);
@@ -120,11 +118,12 @@ static enum file_format identify_text(const struct file_head *head, const char *
     bool is_declared = media_is_table(head->declared);
     const char *end = token_end(text);
 
+    if (*text == '%' && strcasestr(text, "MatrixMarket"))
+        return FORMAT_MATRIX_MARKET;
     if ((int64_t)strlen(head->bytes) < head->size)
         return is_declared ? FORMAT_TABLE : FORMAT_JSON;
-    if (*text == '%' &&
-        (is_declared ? strcasestr(text, "MatrixMarket") != NULL
-                     : head->declared == MEDIA_FORM_MATRIX_MARKET || may_be_matrix_market(text)))
+    if (*text == '%' && !is_declared &&
+        (head->declared == MEDIA_FORM_MATRIX_MARKET || may_be_matrix_market(text)))
         return FORMAT_MATRIX_MARKET;
     if (*text == '[')
         return opens_json_list(text) ? FORMAT_JSON : FORMAT_TABLE;

@@ -114,7 +114,7 @@ TOO_LARGE = {
     "chunked array": (None, 0, ARRAY + b"3000 3000\n" + b"1\n" * SOME),
     "base64": (None, 2 * HOST, base64_start(dtype="float64", shape=[3000, 3000])),
     "chunked base64": (None, 0, base64_start(shape=[HOST], order="C", dtype=["uint8"])),
-    "lists": (None, 2 * HOST, b"[" + b"null," * 1_000_000),
+    "lists": (None, 2 * HOST, b"[" + b"[]," * 500_000),
 }
 
 

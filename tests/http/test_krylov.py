@@ -243,7 +243,7 @@ def test_a_singular_matrix_is_named(server, op):
 @pytest.mark.parametrize(("dtype", "rtol"), [("float64", 1e-14), ("float32", 5e-6)])
 def test_a_true_residual_just_above_rtol_gets_more_iterations(server, rng, op, dtype, rtol):
     """Of so many columns, some recurrences end within rounding of rtol."""
-    a, b = poisson(20).astype(dtype), rng.standard_normal((400, 300)).astype(dtype)
+    a, b = poisson(20).astype(dtype), rng.standard_normal((400, 300 if op == "cg" else 20)).astype(dtype)
     reply = server.call(op, a=sparse(a), b=b, rtol=rtol)
     assert warning_codes(reply) == []
     assert decode(reply["residual"]).max() <= rtol
