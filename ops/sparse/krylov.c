@@ -237,10 +237,12 @@ static enum status report_outcome(const struct call *call, const struct solver *
             worst = system;
     }
     if (worst)
-        notes_warn(
-            call->notes, "inaccurate",
-            "the recurrence reached rtol %.3g, but rounding leaves the true %s above it, at %.3g",
-            solver->krylov.rtol, residual_name(worst), true_residual(worst) / worst->scale);
+        notes_warn(call->notes, "inaccurate",
+                   "the recurrence reached rtol %.3g, but rounding leaves the true %s above it, at "
+                   "%.3g%s",
+                   solver->krylov.rtol, residual_name(worst), true_residual(worst) / worst->scale,
+                   true_residual(worst) > 0.01 * worst->scale ? "; a may be singular or nearly so"
+                                                              : "");
     if (!failed)
         return STATUS_OK;
 

@@ -235,15 +235,18 @@ def test_running_out_of_iterations_with_a_small_plain_residual(server, op):
 def test_a_singular_matrix_is_named(server, op):
     free = poisson(6) - scipy.sparse.diags_array(poisson(6).sum(1))
     reply = server.post(op, a=sparse(free), b=np.eye(36)[0])
-    assert_problem(reply, 422, "no_convergence", says="a may be singular")
-    assert "max_iterations" not in reply.json["detail"]
+    # Rounding decides whether the last x is better than none, which makes this only a warning.
+    problem = reply.json if reply.status == 422 else reply.json["meta"]["warnings"][0]
+    assert "a may be singular" in problem["detail"]
+    assert "max_iterations" not in problem["detail"]
 
 
 @both
 @pytest.mark.parametrize(("dtype", "rtol"), [("float64", 1e-14), ("float32", 5e-6)])
 def test_a_true_residual_just_above_rtol_gets_more_iterations(server, rng, op, dtype, rtol):
     """Of so many columns, some recurrences end within rounding of rtol."""
-    a, b = poisson(20).astype(dtype), rng.standard_normal((400, 300 if op == "cg" else 20)).astype(dtype)
+    a = poisson(20).astype(dtype)
+    b = rng.standard_normal((400, 300 if op == "cg" else 20)).astype(dtype)
     reply = server.call(op, a=sparse(a), b=b, rtol=rtol)
     assert warning_codes(reply) == []
     assert decode(reply["residual"]).max() <= rtol
