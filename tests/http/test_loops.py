@@ -226,6 +226,10 @@ def test_least_squares_factor_a_fixed_matrix_once(client, rng, kind):
     body = [fit, step("gemm", "y", a=ref("a"), b="$fit.result"), step("cos", "x", x="$y")]
     inputs = {"x": np.ones((*a.shape[:2], 2), np.float32)}
     flat = client.call("program", inputs=inputs, steps=body * 100, outputs={"x": "$x"})
+    # A fused kernel that is ready late in a loop ends its graph, so they are all compiled first.
+    run(client, inputs, loop(100, *body, carry=["x"]))
+    eventually(lambda: client.get("/v1/stats")["fused_kernels"]["pending"] == 0)
+    client.put("a", a)
     for _ in range(2):  # the second finds the factors in the cache
         got = run(client, inputs, loop(100, *body, carry=["x"]))
         assert np.array_equal(got["x"], decode(flat["x"]))
