@@ -19,7 +19,7 @@ from tests.http.checks import (
     step,
 )
 from tests.http.team import ASYNC, counting, outcome, start, submit, team, use_of
-from tests.service import FRAME, Caller, Server, decode, to_json
+from tests.service import BUILD, FRAME, Caller, Server, decode, to_json
 
 A = np.array([[4.0, 1], [1, 3]])
 
@@ -154,7 +154,7 @@ def test_a_job_holds_up_no_writer_and_loses_no_update(backend):
     with Server("--backend", backend, "--contexts", "1") as server:
         for name in "wxyz":
             server.put(name, [0.0])
-        passes = 200_000
+        passes = 25_000 if BUILD.name.endswith("san") else 200_000  # Sanitizers slow a pass.
         jobs = {name: start(server, **counting(passes, ref(name), store=name)) for name in "wxy"}
         reader = start(server, **counting(passes, ref("z"), store="copy"))
         server.request("DELETE", "/v1/tensors/w")
