@@ -138,6 +138,8 @@ if(HAVE_CUDA)
   add_dependencies(linalgd linalgd-worker)
   install(TARGETS linalgd-worker)
 endif()
+add_subdirectory(clients/c)
+add_dependencies(linalgd preload)
 include(cmake/Package.cmake)
 
 if(LINALGD_TESTS)
@@ -145,6 +147,12 @@ if(LINALGD_TESTS)
   target_link_libraries(wire_floor PRIVATE PkgConfig::MICROHTTPD)
   add_executable(load bench/load.c)
   target_link_libraries(load PRIVATE Threads::Threads)
+
+  add_executable(c_client_tests tests/c/client.c)
+  target_link_libraries(c_client_tests PRIVATE client m Threads::Threads)
+  # A library, so that the linters see it; a test builds it as a user would.
+  add_library(c_example OBJECT examples/solve.c)
+  target_include_directories(c_example PRIVATE clients/c)
 
   add_executable(linalgd_faulty server/main.c tests/faults/allocations.c tests/faults/device.c
                  tests/faults/disk.c tests/faults/graphs.c tests/faults/header.c

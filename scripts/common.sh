@@ -24,6 +24,8 @@ need_build_packages() {
     need_packages build-essential cmake pkg-config libmicrohttpd-dev libjansson-dev \
         libgnutls28-dev libopenblas-dev liblapacke-dev libsuitesparse-dev zlib1g-dev \
         libarchive-dev libcsv-dev libfast-float-dev "$@"
+    # Any of libcurl's flavours will do, and installing one removes the others.
+    pkg-config --exists libcurl || need_packages libcurl4-gnutls-dev
 }
 
 # Unpacks NVIDIA's wheel of cuDSS into .cudss, if CUDA 13 is installed. A build can do without it.

@@ -1,11 +1,13 @@
 """The example in each language, and a client that a public generator makes."""
 
 import os
+import shutil
 import sys
 
 import pytest
 
-from tests.service import ROOT, Caller, Server, without_proxy
+from tests.c.harness import done_remotely, run_preloaded
+from tests.service import BUILD, ROOT, Caller, Server, without_proxy
 from tests.tools import run
 
 EXAMPLES = {
@@ -36,6 +38,24 @@ def test_example(name, key):
         assert (solved, stored) == ("solved: 1 2", "with the stored matrix: 3 4")
         assert refused.startswith("refused: singular_matrix: ")
         assert Caller(server.port, "example", key).fetch("a").tolist() == [[2, 1], [0, 4]]
+
+
+def test_the_c_example_builds_against_the_installed_library(tmp_path):
+    run("cmake", "--install", BUILD / "clients/c", "--prefix", tmp_path / "usr")
+    (description,) = tmp_path.glob("usr/**/linalgd.pc")
+    libraries = description.parents[1]
+    env = without_proxy(PKG_CONFIG_PATH=str(description.parent), LD_LIBRARY_PATH=str(libraries))
+    flags = run("pkg-config", "--cflags", "--libs", "linalgd", env=env).split()
+    shutil.copy(ROOT / "examples/solve.c", tmp_path)
+    run("cc", "-std=c99", "-Wall", "-Wextra", "-Werror", "solve.c", *flags, cwd=tmp_path)
+    run("c++", "-xc++", "-fsyntax-only", "-", *flags, input="#include <linalgd.h>")
+    with Server("--backend", "cpu") as server:
+        said = run(tmp_path / "a.out", server.url, env=env).splitlines()
+        assert said[:2] == ["solved: 1 2", "with the stored matrix: 3 4"]
+        assert said[2].startswith("refused: singular_matrix: ")
+        script = sys.executable, ROOT / "tests/c/analysis.py"
+        installed = str(libraries / "liblinalgd-preload.so")
+        assert done_remotely(run_preloaded(server.url, *script, LD_PRELOAD=installed)[1])
 
 
 def test_a_generated_client_solves(tmp_path):

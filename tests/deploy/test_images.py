@@ -123,6 +123,10 @@ def test_the_package_has_the_manual_and_a_valid_unit(cpu):
     files = cpu.run("dpkg", "--listfiles", "linalgd").stdout.split()
     unit = "/usr/lib/systemd/system/linalgd.service"
     assert {"/usr/bin/linalgd", "/usr/share/doc/linalgd/docs/running.md", unit} <= set(files)
+    clients = {"linalgd.h", "linalgd.pc", "liblinalgd.so", "liblinalgd-preload.so"}
+    assert clients <= {Path(file).name for file in files}
+    loaded = cpu.run("env", "LD_PRELOAD=liblinalgd-preload.so liblinalgd.so.0", "true")
+    assert (loaded.returncode, loaded.stderr) == (0, "")
     command = (
         "systemd-analyze",
         "verify",

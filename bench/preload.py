@@ -1,0 +1,99 @@
+"""The same NumPy script with and without the preload library, with its default settings."""
+
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bench import checks
+from bench.run import Run
+from tests.service import BUILD, ROOT, Array, without_proxy
+
+GAINS = {"matmul": None, "solve": 4, "eigh": 10, "svd": 10}  # the targets at the largest size
+ROUNDS = 5
+
+
+def prepare(work: str, n: int) -> tuple[Callable[[], Any], Callable[[Any], bool]]:
+    """Gives the call, and a quick check of its result on a random vector."""
+    rng = np.random.default_rng(n)
+    a, b, x = rng.standard_normal((n, n)), rng.standard_normal((n, n)), rng.standard_normal(n)
+
+    def near(got: Array, wanted: Array) -> bool:
+        return bool(abs(got - wanted).max() <= 60 * n * checks.EPS64 * abs(wanted).max())
+
+    if work == "matmul":
+        return partial(np.matmul, a, b), lambda c: near(c @ x, a @ (b @ x))
+    if work == "solve":
+        return partial(np.linalg.solve, a, a @ x), lambda y: near(a @ y, a @ x)
+    if work == "eigh":
+        a = a + a.T
+        return partial(np.linalg.eigh, a), lambda r: near(r[1] @ (r[0] * (x @ r[1])), a @ x)
+    return partial(np.linalg.svd, a), lambda r: near(r[0] @ (r[1] * (r[2] @ x)), a @ x)
+
+
+def script(seconds: float) -> None:
+    """For each line "WORK SIDE", prints the median time of the calls of about `seconds`."""
+    last = None
+    for line in sys.stdin:
+        work, side = line.split()
+        if line != last:
+            call, is_right = prepare(work, int(side))
+        batch, end = max(1, 2000 // int(side) ** 2), time.perf_counter() + seconds
+        times: list[float] = []
+        while not times or time.perf_counter() < end:
+            start = time.perf_counter()
+            for _ in range(batch):
+                result = call()
+            times.append((time.perf_counter() - start) / batch)
+        checks.require(is_right(result), line)
+        print(statistics.median(times), flush=True)
+        last = line
+
+
+def start(run: Run, **variables: str) -> subprocess.Popen[str]:
+    """OpenBLAS's idle threads would otherwise spin while the other process is timed."""
+    return subprocess.Popen(
+        [sys.executable, "-m", "bench.preload", str(min(0.04, 0.004 * run.repeats))],
+        env=without_proxy(OPENBLAS_THREAD_TIMEOUT="20", **variables),
+        cwd=ROOT,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+
+
+def ask(process: subprocess.Popen[str], work: str, side: int) -> float:
+    assert process.stdin
+    assert process.stdout
+    print(work, side, file=process.stdin, flush=True)
+    return float(process.stdout.readline())
+
+
+def measure(run: Run) -> None:
+    library = str((BUILD / "liblinalgd-preload.so").resolve())
+    with start(run) as plain, start(run, LD_PRELOAD=library, LINALGD_URL=run.server.url) as ours:
+        for work, gain in GAINS.items():
+            largest = run.size * (2 if work == "solve" else 1)
+            for side in (2**i for i in range(3, largest.bit_length())):
+                theirs: list[float] = []
+                own: list[float] = []
+                for _ in range(min(ROUNDS, run.repeats)):
+                    if sum(theirs) < 4:
+                        theirs.append(ask(plain, work, side))
+                    if sum(own) < 4:
+                        own.append(ask(ours, work, side))
+                before = run.table.times(f"numpy {work}, {side}²", theirs)
+                after = run.table.times("  with the library", own)
+                if side == largest and gain:
+                    run.table.judge("times faster", before / after, ">=", gain)
+                else:
+                    run.table.judge("time over NumPy's own", after / before, "<=", 1.05)
+
+
+if __name__ == "__main__":
+    script(float(sys.argv[1]))

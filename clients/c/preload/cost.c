@@ -1,0 +1,196 @@
+#include "clients/c/preload/cost.h"
+
+#include <math.h>
+#include <pthread.h>
+
+#include "clients/c/preload/probe.h"
+#include "clients/c/preload/settings.h"
+
+/* The probe takes some tens of milliseconds. So it waits until it would be a small share of the
+ * time spent in calls, counting the present one at a modest speed, and is repeated less and less
+ * often. */
+static const double SECONDS_BEFORE_PROBE = 1, MOST_BETWEEN_PROBES = 64, MODEST_FLOPS = 50e9;
+
+/* How many times faster the server must promise to be, than a guess and than a measurement. */
+static const double GAIN_OVER_GUESS = 1.5, GAIN_OVER_MEASURED = 1.2;
+
+/* Time that a sent call loses must be followed by this many times as much local time. */
+static const double REPAYMENT = 25;
+
+static const double REQUEST_SECONDS = 2e-4, FIRST_PAUSE = 15, LONGEST_PAUSE = 900;
+
+/* `lock` guards `state` and every history. A probe holds `probing`, which is taken first. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, probing = PTHREAD_MUTEX_INITIALIZER;
+
+static struct {
+    struct precision {
+        struct speeds speeds; /* all zeros until they are measured */
+        double local_seconds; /* since then */
+        double interval;      /* how many of those call for another probe */
+    } precisions[2];
+    double pause, resume_at; /* after a failure; 0 while the server works */
+} state;
+
+static void reset_locks(void)
+{
+    pthread_mutex_init(&lock, NULL);
+    pthread_mutex_init(&probing, NULL);
+}
+
+__attribute__((constructor)) static void prepare_for_fork(void)
+{
+    pthread_atfork(NULL, NULL, reset_locks);
+}
+
+static struct precision *precision_of(const struct estimate *estimate)
+{
+    return &state.precisions[dtype_is_single(estimate->dtype)];
+}
+
+static int size_index(const struct estimate *estimate)
+{
+    int index = ilogb(estimate->size.local_work / LEAST_WORK);
+    int last = sizeof estimate->history->sizes / sizeof *estimate->history->sizes - 1;
+
+    return index < 0 ? 0 : index > last ? last : index;
+}
+
+static double bytes_of(const struct estimate *estimate)
+{
+    return estimate->size.elements * (double)dtype_size(estimate->dtype);
+}
+
+static bool is_forced(void)
+{
+    return settings.min_side >= 0;
+}
+
+/* Calls that were already on their way when the server failed do not lengthen the pause. */
+static void pause_after(const struct linalgd_error *error)
+{
+    if (remote_now() < state.resume_at)
+        return;
+    if (state.pause == 0)
+        say("the server at LINALGD_URL cannot be used, so calls run locally until it can: %s: %s",
+            error->code, error->detail);
+    state.pause = fmin(fmax(2 * state.pause, FIRST_PAUSE), LONGEST_PAUSE);
+    state.resume_at = remote_now() + state.pause;
+    for (int i = 0; i < 2; i++)
+        state.precisions[i].speeds = (struct speeds){0};
+}
+
+static bool is_probe_due(const struct estimate *estimate)
+{
+    const struct precision *precision = precision_of(estimate);
+
+    if (remote_now() < state.resume_at)
+        return false;
+    if (precision->speeds.bandwidth > 0)
+        return !is_forced() && precision->local_seconds > precision->interval;
+    return is_forced() || precision->local_seconds + estimate->size.local_work / MODEST_FLOPS >
+                              SECONDS_BEFORE_PROBE;
+}
+
+/* Holds `lock` before and after, but not meanwhile. */
+static void probe(const struct estimate *estimate, const struct local *local)
+{
+    pthread_mutex_unlock(&lock);
+    pthread_mutex_lock(&probing);
+    pthread_mutex_lock(&lock);
+    if (is_probe_due(estimate)) {
+        struct linalgd_error error;
+        struct speeds speeds;
+
+        pthread_mutex_unlock(&lock);
+
+        bool measured = probe_speeds(local, dtype_real(estimate->dtype), &speeds, &error);
+
+        pthread_mutex_lock(&lock);
+
+        struct precision *precision = precision_of(estimate);
+        double interval = 4 * fmax(precision->interval, SECONDS_BEFORE_PROBE);
+
+        if (measured)
+            *precision = (struct precision){speeds, 0, fmin(interval, MOST_BETWEEN_PROBES)};
+        else
+            pause_after(&error);
+    }
+    pthread_mutex_unlock(&probing);
+}
+
+static bool pays(struct estimate *estimate)
+{
+    const struct speeds *speeds = &precision_of(estimate)->speeds;
+    const struct history *history = estimate->history;
+    const struct size *size = &estimate->size;
+    int index = size_index(estimate), count = history->sizes[index].count;
+
+    if (speeds->bandwidth == 0 || (history->too_large && size->local_work >= history->too_large))
+        return false;
+    estimate->local_seconds = size->local_work * (count ? history->sizes[index].seconds_per_work
+                                                        : 1 / speeds->local_flops);
+    estimate->remote_seconds = speeds->latency + REQUEST_SECONDS + size->remote_seconds +
+                               bytes_of(estimate) / speeds->bandwidth +
+                               size->remote_work / speeds->remote_flops;
+
+    /* A first local call is often slow, so it counts as a guess. */
+    double gain = count >= 2 ? GAIN_OVER_MEASURED : GAIN_OVER_GUESS;
+
+    return is_forced() || (estimate->local_seconds > gain * estimate->remote_seconds &&
+                           estimate->local_seconds > history->debt);
+}
+
+bool cost_should_send(struct estimate *estimate, const struct local *local)
+{
+    pthread_mutex_lock(&lock);
+    if (is_probe_due(estimate))
+        probe(estimate, local);
+
+    bool sends = pays(estimate);
+
+    pthread_mutex_unlock(&lock);
+    return sends;
+}
+
+void cost_ran_locally(const struct estimate *estimate, double seconds)
+{
+    struct history *history = estimate->history;
+    float rate = (float)(seconds / estimate->size.local_work);
+    int index = size_index(estimate);
+
+    pthread_mutex_lock(&lock);
+    if (history->sizes[index].count == 0 || rate < history->sizes[index].seconds_per_work)
+        history->sizes[index].seconds_per_work = rate;
+    history->sizes[index].count += history->sizes[index].count < 2;
+    history->debt = fmax(0, history->debt - seconds);
+    precision_of(estimate)->local_seconds += seconds;
+    pthread_mutex_unlock(&lock);
+}
+
+void cost_was_sent(const struct estimate *estimate, const struct result *result, double seconds)
+{
+    struct history *history = estimate->history;
+    struct speeds *speeds = &precision_of(estimate)->speeds;
+    double moving = seconds - result->compute_seconds - result->queue_seconds;
+    double loss = seconds - (result->outcome == DONE ? estimate->local_seconds : 0);
+
+    pthread_mutex_lock(&lock);
+    if (result->outcome == FAILED) {
+        pause_after(&result->error);
+    } else if (result->outcome == TOO_LARGE) {
+        if (!history->too_large)
+            say("a call is too large to send, so it and any larger of its kind run locally: %s",
+                result->error.detail);
+        history->too_large = estimate->size.local_work;
+    } else {
+        if (remote_now() >= state.resume_at)
+            state.pause = 0;
+        /* The server loads a routine's kernels at its first use. */
+        if (history->has_sent)
+            history->debt = fmax(0, history->debt + REPAYMENT * loss);
+        history->has_sent = true;
+        if (result->outcome == DONE && speeds->bandwidth > 0 && moving > 2e-3 + 4 * speeds->latency)
+            speeds->bandwidth = (speeds->bandwidth + bytes_of(estimate) / moving) / 2;
+    }
+    pthread_mutex_unlock(&lock);
+}

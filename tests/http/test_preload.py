@@ -1,0 +1,96 @@
+"""A caller of BLAS and LAPACK cannot tell that the server did its work."""
+
+import re
+import sys
+
+import pytest
+
+from tests.c.harness import PRELOAD, Relay, Session, done_remotely, run_preloaded
+from tests.service import ROOT
+from tests.tools import run
+
+NUMPY = "import numpy as np; rng = np.random.default_rng(0); a = rng.standard_normal((30, 30))"
+
+
+@pytest.mark.parametrize(
+    ("wheel", "letter"), [("numpy", "d"), ("numpy", "c"), ("scipy", "s"), ("scipy", "z")]
+)
+def test_each_routine_leaves_what_the_local_one_does(server, wheel, letter):
+    _, lines = run_preloaded(server.url, sys.executable, "-m", "tests.c.routines", wheel, letter)
+    calls = re.findall(r"^begin\n(.*?)^expected (\w+)", "\n".join(lines), re.M | re.S)
+    for trace, expected in calls:
+        sent = list(done_remotely(trace.splitlines()).elements())
+        assert sent == ([] if expected == "none" else [expected]), trace
+    table = (ROOT / "clients/c/preload/routines.h").read_text()
+    names = re.findall(rf"ROW\(\w*{letter.upper()}\w*, +(\w+)", table)
+    assert {expected for _, expected in calls} == {"none", *(letter + name for name in names)}
+
+
+def test_numpy_products_in_every_layout_are_exact(server):
+    code = """
+import itertools
+for dtype, m, k, n in itertools.product("fdFD", [2, 67], [3, 129], [5, 33]):
+    x, y = (rng.integers(-9, 9, (2 * r, 2 * c, 2)) @ [1, 1j] for r, c in [(m, k), (k, n)])
+    x, y = ((each if dtype in "FD" else each.real).astype(dtype) for each in (x, y))
+    for left, right in itertools.product("CF", "CF"):
+        p, q = x.copy(left)[:m, :k], y.copy(right)[:k, :n]
+        assert np.array_equal(p @ q, np.einsum("ij,jk", p, q))
+        assert np.array_equal(p @ p.T, np.einsum("ij,kj", p, p))
+"""
+    with Session(server.url, NUMPY) as session:
+        sent = done_remotely(session.run(code))
+    assert sent == {letter + name: 32 for letter in "sdcz" for name in ["gemm", "syrk"]}
+
+
+def test_the_unread_triangle_never_leaves_the_process(cpu_server):
+    code = "a = np.eye(30); a[0, 9] = np.frombuffer(b'a secret')[0]; np.linalg.eigh(a)"
+    with Relay(cpu_server) as relay, Session(relay.url, NUMPY) as session:
+        assert done_remotely(session.run(code)) == {"dsyevd": 1}
+        assert b"eigh" in relay.received
+        assert b"a secret" not in relay.received
+
+
+def test_a_singular_matrix_raises_the_programs_own_error_in_silence(server):
+    code = """
+for function in np.linalg.inv, np.linalg.cholesky:
+    try:
+        function(np.ones((9, 9)))
+        raise SystemExit("no error")
+    except np.linalg.LinAlgError:
+        pass
+"""
+    with Session(server.url, NUMPY, LINALGD_TRACE="") as session:
+        assert session.run(code) == []
+
+
+def test_a_large_matrix_goes_in_parts(server):
+    code = """
+a, x = rng.integers(-9, 9, (1500, 1500)) + 1e4 * np.eye(1500), np.arange(1500.0)
+assert abs(np.linalg.solve(a, a @ x) - x).max() < 1e-9
+"""
+    with Relay(server) as relay, Session(relay.url, NUMPY) as session:
+        assert done_remotely(session.run(code)) == {"dgesv": 1}
+        assert b"GET /v1/blobs/" in relay.received
+
+
+def test_the_threads_state_is_kept_and_respected(cpu_server, tmp_path):
+    run("localedef", "-i", "de_DE", "-f", "UTF-8", tmp_path / "de")
+    code = """
+import ctypes, locale, scipy.linalg.blas as blas
+locale.setlocale(locale.LC_ALL, "de")
+assert np.allclose(blas.dgemm(0.5, a, a), np.einsum("ij,jk", a, a) / 2)
+assert locale.localeconv()["decimal_point"] == ","
+with np.errstate(all="raise"):
+    a @ a
+"""
+    upward = "ctypes.CDLL('libm.so.6').fesetround(0x800 if 'x86' in str(os.uname()) else 1 << 22)"
+    with Session(cpu_server.url, NUMPY, LOCPATH=str(tmp_path)) as session:
+        assert done_remotely(session.run(code)) == {"dgemm": 2}
+        assert session.run(f"import os; {upward}; a @ a") == []
+
+
+def test_it_brings_no_other_library_and_exports_only_routines():
+    needed = re.findall(r"NEEDED.*\[(\w+)", run("readelf", "-d", PRELOAD))
+    assert set(needed) <= {"libc", "libm", "ld", "libasan", "libubsan"}
+    for name in run("nm", "-D", "--defined-only", "--format=just-symbols", PRELOAD).split():
+        assert re.fullmatch(r"(scipy_)?(cblas_[sdcz][a-z]{4}(64_)?|[sdcz][a-z]{4,5}_(64_)?)", name)
