@@ -15,7 +15,7 @@ from bench.run import Run
 from tests.service import BUILD, ROOT, Array, without_proxy
 
 GAINS = {"matmul": None, "solve": 4, "eigh": 10, "svd": 10}  # the targets at the largest size
-ROUNDS = 5
+ROUNDS = 7
 
 
 def prepare(work: str, n: int) -> tuple[Callable[[], Any], Callable[[Any], bool]]:
@@ -87,12 +87,13 @@ def measure(run: Run) -> None:
                         theirs.append(ask(plain, work, side))
                     if sum(own) < 4:
                         own.append(ask(ours, work, side))
-                before = run.table.times(f"numpy {work}, {side}²", theirs)
-                after = run.table.times("  with the library", own)
+                run.table.times(f"numpy {work}, {side}²", theirs)
+                run.table.times("  with the library", own)
+                before, after = min(theirs), min(own)  # a host's noise is more than 5%
                 if side == largest and gain:
-                    run.table.judge("times faster", before / after, ">=", gain)
+                    run.table.judge("times faster, in the best turns", before / after, ">=", gain)
                 else:
-                    run.table.judge("time over NumPy's own", after / before, "<=", 1.05)
+                    run.table.judge("time over NumPy's own, in the best turns", after / before, "<=", 1.05)
 
 
 if __name__ == "__main__":
