@@ -93,7 +93,9 @@ def measure(run: Run) -> None:
                 if side == largest and gain:
                     run.table.judge("times faster, in the best turns", before / after, ">=", gain)
                 else:
-                    run.table.judge("time over NumPy's own, in the best turns", after / before, "<=", 1.05)
+                    run.table.judge(
+                        "time over NumPy's own, in the best turns", after / before, "<=", 1.05
+                    )
 
 
 if __name__ == "__main__":

@@ -164,7 +164,8 @@ linalgd_reply *linalgd_send(linalgd_client *client, const struct linalgd_request
 /* ---- Replies ---- */
 
 /* These give NULL, or NaN, if the reply has no such thing at that path. An operation's only output
- * is "result". An output has the type that the server chose, so look at `dtype` before `data`. */
+ * is "result". An output has the type that the server chose, so look at `dtype` before `data`.
+ * A single number, such as the "iterations" of `cg`, is an output too, of rank 0. */
 const struct linalgd_tensor *linalgd_output(const linalgd_reply *reply, const char *path);
 double linalgd_number(const linalgd_reply *reply, const char *path); /* true is 1, and false 0 */
 const char *linalgd_text(const linalgd_reply *reply, const char *path);
@@ -178,7 +179,7 @@ bool linalgd_warning(const linalgd_reply *reply, size_t index, const char **code
 /* A header's value, such as that of "ETag", or NULL. */
 const char *linalgd_header(const linalgd_reply *reply, const char *name);
 
-/* The reply's JSON, which has no tensor's elements; "" if it had no body. */
+/* The reply's JSON, which has no tensor's elements; or its text, as of /metrics; or "". */
 const char *linalgd_json(const linalgd_reply *reply);
 
 /* Accepts NULL. */

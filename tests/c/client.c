@@ -130,6 +130,10 @@ static void replies(void)
     CHECK(has(linalgd_call(client, "abs", NULL, &x, 1, &error), "result", (double[]){1, 0}, 16));
     linalgd_free(reply);
 
+    reply = linalgd_send(client, &(struct linalgd_request){"GET", .path = "/metrics"}, &error);
+    CHECK(reply && strstr(linalgd_json(reply), "# TYPE") && !linalgd_text(reply, "a"));
+    linalgd_free(reply);
+
     struct linalgd_request remove = {"DELETE", "/v1/tensors/x",
                                      .headers = (const char *[]){"If-Match: \"no\"", NULL}};
 
@@ -200,6 +204,8 @@ static void mistakes(void)
     CHECK(!linalgd_open(&(struct linalgd_options){.api_key = "k\nA: b"}, &error));
     CHECK(!linalgd_open(&(struct linalgd_options){.url = "file:///dev/null"}, &error));
     CHECK(strstr(error.detail, "http://"));
+    CHECK(!linalgd_open(&(struct linalgd_options){.ca_file = "absent.pem"}, &error));
+    CHECK(strstr(error.detail, "absent.pem"));
 }
 
 /* Two inputs and the output are over 16 MiB in all, and no part ends where a line does. */

@@ -94,3 +94,23 @@ def test_it_brings_no_other_library_and_exports_only_routines():
     assert set(needed) <= {"libc", "libm", "ld", "libasan", "libubsan"}
     for name in run("nm", "-D", "--defined-only", "--format=just-symbols", PRELOAD).split():
         assert re.fullmatch(r"(scipy_)?(cblas_[sdcz][a-z]{4}(64_)?|[sdcz][a-z]{4,5}_(64_)?)", name)
+
+
+def test_graded_matrices_keep_the_digits_that_lapack_gives_them(server):
+    code = """
+import scipy.linalg as sl
+def least(x, c):
+    values = [sl.eigh(c, lower=lower, driver="ev")[0][0] for lower in (True, False)]
+    values += [sl.svd(each, lapack_driver="gesvd")[1][-1] for each in (x, x.T)]
+    return [float(each) for each in values]
+z = rng.standard_normal((90, 60))
+graded = [(z * np.logspace(-k, k, 60)).astype(t) for t, k in [("f", 2.5), ("d", -5)]]
+print([least(x, np.einsum("ji,jk", x, x)) for x in graded], file=sys.stderr)
+"""
+    with Session("", NUMPY) as local, Session(server.url, NUMPY) as sent:
+        wanted, got = (eval(each.run(code)[-1]) for each in (local, sent))
+        assert got == wanted
+        low_rank = (
+            "z[:, :9] = z[:, 9:18]; np.linalg.svd(z); np.linalg.eigh(np.einsum('ji,jk', z, z))"
+        )
+        assert done_remotely(sent.run(low_rank)) == {"dgesdd": 1, "dsyevd": 1}

@@ -17,7 +17,7 @@ def solve(n=200, seed=0):
     a, x = np.random.default_rng(seed).standard_normal((n, n)) + n * np.eye(n), np.arange(n)
     assert abs(np.linalg.solve(a, np.einsum("ij,j", a, x)) - x).max() < 1e-9
 """
-UNUSABLE = "linalgd: the server at LINALGD_URL cannot be used"
+UNUSABLE = "linalgd: calls cannot be sent"
 
 
 def assert_falls_back(session, says):
@@ -160,3 +160,18 @@ for thread in threads:
     with Session(cpu_server.url, SETUP) as session:
         lines = session.run(code)
     assert (done_remotely(lines), len(lines)) == ({"dgesv": 166}, 166)
+
+
+def test_files_that_take_over_its_descriptors_are_left_alone(cpu_server, tmp_path):
+    code = f"""
+solve()
+os.closerange(3, 256)
+files = [open("{tmp_path}/%d" % i, "w") for i in range(8)]
+solve()
+for file in files:
+    file.write("mine")
+    file.close()
+"""
+    with Session(cpu_server.url, SETUP) as session:
+        assert done_remotely(session.run(code)) == {"dgesv": 2}
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"] * 8

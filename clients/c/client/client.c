@@ -1,10 +1,12 @@
 #include "clients/c/client/client.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "clients/c/client/error.h"
@@ -51,15 +53,17 @@ static bool configure(struct linalgd_client *client, const struct linalgd_option
     if (options->connections < 0 || options->connections > MOST_CONNECTIONS)
         return error_set(error, "invalid_argument", "connections must be from 1 to %d",
                          MOST_CONNECTIONS);
+    client->ca_file = *ca_file ? realpath(ca_file, NULL) : NULL;
+    if (*ca_file && !client->ca_file)
+        return error_set(error, "invalid_argument", "the CA file %s cannot be found: %s", ca_file,
+                         strerror(errno));
     client->connect_timeout_ms = options->connect_timeout_ms ? options->connect_timeout_ms : 10000;
     client->timeout_ms = options->timeout_ms;
     client->connections = options->connections ? options->connections : 4;
     client->url = strndup(url, strlen(url) - (url[strlen(url) - 1] == '/'));
-    client->ca_file = *ca_file ? strdup(ca_file) : NULL;
     client->space_header = join("Linalgd-Namespace: ", space);
     client->key_header = *key ? join("Authorization: Bearer ", key) : NULL;
-    if (!client->url || !client->space_header || (*ca_file && !client->ca_file) ||
-        (*key && !client->key_header))
+    if (!client->url || !client->space_header || (*key && !client->key_header))
         return error_no_memory(error);
     return true;
 }
@@ -80,10 +84,24 @@ linalgd_client *linalgd_open(const struct linalgd_options *options, struct linal
     return NULL;
 }
 
-/* A parent's connection is left as it is, because closing it would end the parent's TLS session. */
+static ino_t inode_of(int socket)
+{
+    struct stat about;
+
+    return fstat(socket, &about) == 0 && S_ISSOCK(about.st_mode) ? about.st_ino : 0;
+}
+
+/* A program may close every descriptor, and their numbers may then be its own files'. */
+static bool is_ours(const struct connection *connection)
+{
+    return connection && connection->process == getpid() &&
+           inode_of(connection->socket) == connection->inode;
+}
+
+/* Closing a connection that is not ours would close such a file, or end a parent's TLS session. */
 static void drop(struct connection *connection)
 {
-    if (connection && connection->process == getpid())
+    if (is_ours(connection))
         curl_easy_cleanup(connection->curl);
     free(connection);
 }
@@ -103,19 +121,18 @@ void linalgd_close(linalgd_client *client)
 
 struct connection *client_take(struct linalgd_client *client)
 {
-    pid_t process = getpid();
     struct connection *connection;
 
     for (int i = 0; i < MOST_IDLE; i++) {
         connection = atomic_exchange(&client->idle[i], NULL);
-        if (connection && connection->process == process)
+        if (is_ours(connection))
             return connection;
         drop(connection);
     }
     connection = malloc(sizeof *connection);
     if (!connection)
         return NULL;
-    *connection = (struct connection){curl_easy_init(), process};
+    *connection = (struct connection){.curl = curl_easy_init(), .process = getpid()};
     if (connection->curl)
         return connection;
     free(connection);
@@ -124,7 +141,11 @@ struct connection *client_take(struct linalgd_client *client)
 
 void client_give_back(struct linalgd_client *client, struct connection *connection)
 {
-    for (int i = 0; i < MOST_IDLE; i++) {
+    connection->socket = CURL_SOCKET_BAD;
+    curl_easy_getinfo(connection->curl, CURLINFO_ACTIVESOCKET, &connection->socket);
+    connection->inode = inode_of(connection->socket);
+    curl_easy_reset(connection->curl);
+    for (int i = 0; i < MOST_IDLE && connection->inode; i++) {
         struct connection *none = NULL;
 
         if (atomic_compare_exchange_strong(&client->idle[i], &none, connection))

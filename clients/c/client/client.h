@@ -13,6 +13,8 @@ enum { MOST_IDLE = 64, MOST_CONNECTIONS = 16 };
 struct connection {
     CURL *curl;
     pid_t process; /* the one that made it, and alone may use or close it */
+    int socket;    /* while it is idle */
+    ino_t inode;
 };
 
 struct linalgd_client {

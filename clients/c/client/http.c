@@ -236,6 +236,14 @@ static bool explain_failure(const struct transfer *transfer, CURLcode code,
         return error_set(error, "bad_reply", "a part of a blob is too long");
     case CURLE_SEND_FAIL_REWIND:
         return error_set(error, "connection_failed", "the connection closed before a reply came");
+    case CURLE_PEER_FAILED_VERIFICATION:
+        return error_set(error, "connection_failed",
+                         "%s; to trust your own authority, set LINALGD_CA_FILE", message);
+    case CURLE_GOT_NOTHING:
+    case CURLE_SSL_CONNECT_ERROR:
+        return error_set(
+            error, "connection_failed",
+            "%s; if it always fails, check whether the server needs http:// or https://", message);
     default:
         return error_set(error, "connection_failed", "%s", message);
     }
@@ -290,7 +298,6 @@ bool http_exchange(linalgd_client *client, struct exchange *exchange, struct lin
         struct transfer transfer = {exchange, connection->curl, .position = exchange->start};
 
         done = judge(&transfer, perform(client, &transfer, url, headers), error);
-        curl_easy_reset(connection->curl);
     } else {
         error_no_memory(error);
     }

@@ -45,9 +45,10 @@ static bool parse(linalgd_reply *reply, size_t size, struct linalgd_error *error
     reply->text = strndup(text, length);
     if (!reply->text)
         return error_no_memory(error);
-    reply->json = size ? json_loadb(text, length, 0, &fault) : NULL;
-    return reply->json || !size ||
-           error_set(error, "bad_reply", "the reply is not JSON: %s", fault.text);
+    if (!size || (type && strncmp(type, "text/", strlen("text/")) == 0))
+        return true;
+    reply->json = json_loadb(text, length, 0, &fault);
+    return reply->json || error_set(error, "bad_reply", "the reply is not JSON: %s", fault.text);
 }
 
 static bool add_output(linalgd_reply *reply, json_t *object, const struct linalgd_tensor *tensor,

@@ -71,8 +71,8 @@ static void pause_after(const struct linalgd_error *error)
     if (remote_now() < state.resume_at)
         return;
     if (state.pause == 0)
-        say("the server at LINALGD_URL cannot be used, so calls run locally until it can: %s: %s",
-            error->code, error->detail);
+        say("calls cannot be sent, and run locally until they can: %s: %s%s", error->code,
+            error->detail, error->status == 401 ? "; set LINALGD_API_KEY to the key alone" : "");
     state.pause = fmin(fmax(2 * state.pause, FIRST_PAUSE), LONGEST_PAUSE);
     state.resume_at = remote_now() + state.pause;
     for (int i = 0; i < 2; i++)

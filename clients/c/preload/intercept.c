@@ -93,7 +93,7 @@ static bool send(struct interception *it)
     if (result.outcome == DONE && driver->finish && !driver->finish(&it->call, &program)) {
         result.outcome = DECLINED;
         snprintf(result.error.detail, sizeof result.error.detail,
-                 "the matrix is singular, or within rounding of it");
+                 "the matrix is singular, or so near it that rounding matters");
     }
     if (result.outcome == DONE) {
         program_deliver(&program);

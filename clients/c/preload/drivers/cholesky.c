@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "clients/c/preload/drivers/driver.h"
+#include "clients/c/preload/drivers/rounding.h"
 
 void cholesky_describe(const struct call *call, struct program *program, enum argument name,
                        const char *value)

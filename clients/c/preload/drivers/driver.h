@@ -29,10 +29,6 @@ struct driver {
 extern const struct driver driver_gemm, driver_syrk, driver_herk, driver_getrf, driver_getrs,
     driver_potrf, driver_potrs, driver_syev, driver_gesvd, driver_gelsd;
 
-/* Whether a pivot of a factorisation with n rows is too large, beside the elements that it was
- * computed from, to be a zero that rounding has hidden. */
-bool pivot_is_clear(enum linalgd_dtype dtype, int64_t n, double ratio);
-
 /* Factors the Hermitian argument `name`, already the program's `value`, as the value `l`, and
  * overwrites the argument with its factor. */
 void cholesky_describe(const struct call *call, struct program *program, enum argument name,

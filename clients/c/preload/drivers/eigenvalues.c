@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "clients/c/preload/drivers/driver.h"
+#include "clients/c/preload/drivers/rounding.h"
 
 /* The indices of the wanted eigenvalues, from 0. */
 struct range {
@@ -69,8 +70,10 @@ static void describe(const struct call *call, struct program *program)
     int64_t end = range.first + range.count;
 
     program_input_lower(program, "a", call_triangle(call, A, true));
+    grading_describe(program, "grading", "a", call->dtype, true);
     if (call_has(call, B)) {
         program_input_lower(program, "b", call_triangle(call, B, true));
+        grading_describe(program, "grading_b", "b", call->dtype, true);
         cholesky_describe(call, program, B, "b");
     }
     program_step(program, "e", "eigh", "'a':'$a','b':%s,'vectors':%s",
@@ -79,6 +82,8 @@ static void describe(const struct call *call, struct program *program)
                  range.first, end);
     program_output(program, "w",
                    matrix_vector(dtype_real(call->dtype), range.count, call->address[W]));
+    program_output(program, "e.eigenvalues",
+                   matrix_vector(dtype_real(call->dtype), call_integer(call, N), NULL));
     if (!wants_vectors(call))
         return;
     program_step(program, "z", "slice", "'x':'$e.eigenvectors','slice':':,%" PRId64 ":%" PRId64 "'",
@@ -91,9 +96,14 @@ static void describe(const struct call *call, struct program *program)
 static bool finish(const struct call *call, struct program *program)
 {
     int64_t n = call_integer(call, N), count = range_of(call).count;
+    struct matrix values =
+        matrix_vector(dtype_real(call->dtype), n, program_result(program, "e.eigenvalues"));
 
+    if (!grading_is_harmless(program, "grading", values))
+        return false;
     if (call_has(call, B))
-        return cholesky_is_clear(call, program, B);
+        return grading_is_harmless(program, "grading_b", values) &&
+               cholesky_is_clear(call, program, B);
     if (!call_has(call, RANGE))
         return true;
     /* LAPACK sets the vectors' supports only when it finds them all. */

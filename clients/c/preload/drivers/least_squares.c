@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "clients/c/preload/drivers/driver.h"
+#include "clients/c/preload/drivers/rounding.h"
 
 static bool measure(const struct call *call, struct size *size)
 {
@@ -36,6 +37,7 @@ static void describe(const struct call *call, struct program *program)
     program->failed |= isnan(cut_off(call));
     program_input(program, "a", call_matrix(call, A, m, n));
     program_input(program, "b", call_matrix(call, B, m, sides));
+    grading_describe(program, "grading", "a", call->dtype, false);
     program_step(program, "f", "svd", "'a':'$a'");
     program_step(program, "c", "gemm", "'a':'$f.u','b':'$b','transpose_a':true,'conjugate_a':true");
     program_step(program, "s", "reshape", "'x':'$f.s','shape':[-1,1]");
@@ -79,7 +81,9 @@ static bool finish(const struct call *call, struct program *program)
     enum linalgd_dtype real = dtype_real(call->dtype);
     const char *residuals = program_result(program, "residual");
 
-    if (rank < 0)
+    if (rank < 0 ||
+        !grading_is_harmless(program, "grading",
+                             matrix_vector(real, m < n ? m : n, program_result(program, "f.s"))))
         return false;
     for (int64_t j = 0; j < b.columns; j++)
         if (!isfinite(element_real(real, residuals, j)))

@@ -1,15 +1,8 @@
 /* getrf and gesv, which factor; getrs and getri, which are given the factors. */
 #include <inttypes.h>
-#include <math.h>
 
 #include "clients/c/preload/drivers/driver.h"
-
-bool pivot_is_clear(enum linalgd_dtype dtype, int64_t n, double ratio)
-{
-    double epsilon = dtype_epsilon(dtype);
-
-    return ratio > fmin(sqrt(epsilon), 1024 * (double)n * epsilon);
-}
+#include "clients/c/preload/drivers/rounding.h"
 
 static int64_t rows_of(const struct call *call)
 {

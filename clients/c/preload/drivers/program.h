@@ -9,7 +9,7 @@ enum { MOST_INPUTS = 4, MOST_OUTPUTS = 6 };
 
 struct program {
     bool failed; /* the description ran out of memory, or the driver gave up */
-    char steps[4096];
+    char steps[6144];
     size_t length;
     struct linalgd_tensor inputs[MOST_INPUTS];
     char input_paths[MOST_INPUTS][16];

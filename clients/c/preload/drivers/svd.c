@@ -1,5 +1,6 @@
 /* gesvd and gesdd. */
 #include "clients/c/preload/drivers/driver.h"
+#include "clients/c/preload/drivers/rounding.h"
 
 /* A call in gesvd's terms: each job is All, Some, Overwrite or None. */
 struct problem {
@@ -72,6 +73,7 @@ static void describe(const struct call *call, struct program *program)
     int64_t left = vectors_of(p.u, p.m, p.k), right = vectors_of(p.vt, p.n, p.k);
 
     program_input(program, "a", call_matrix(call, A, p.m, p.n));
+    grading_describe(program, "grading", "a", call->dtype, false);
     program_step(program, "f", "svd", "'a':'$a','vectors':%s,'full_matrices':%s",
                  left || right ? "true" : "false", left > p.k || right > p.k ? "true" : "false");
     program_output(program, "f.s", matrix_vector(dtype_real(call->dtype), p.k, call->address[S]));
@@ -81,4 +83,11 @@ static void describe(const struct call *call, struct program *program)
         program_output(program, "f.vh", call_matrix(call, p.vt == 'O' ? A : VT, right, p.n));
 }
 
-const struct driver driver_gesvd = {measure, describe, NULL};
+static bool finish(const struct call *call, struct program *program)
+{
+    return grading_is_harmless(
+        program, "grading",
+        matrix_vector(dtype_real(call->dtype), problem_of(call).k, program_result(program, "f.s")));
+}
+
+const struct driver driver_gesvd = {measure, describe, finish};
