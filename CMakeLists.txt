@@ -159,8 +159,8 @@ if(LINALGD_TESTS)
                  $<$<BOOL:${HAVE_CUDA}>:tests/faults/kernels.cu>)
   target_link_libraries(linalgd_faulty PRIVATE server)
   foreach(name malloc calloc realloc posix_memalign open_memstream pool_take_leaving
-          json_load_callback engine_open request_begin request_end mkdirat openat pwrite fsync
-          renameat unlinkat)
+          json_load_callback engine_open request_begin request_end job_new run_execute mkdirat
+          openat pwrite fsync renameat unlinkat)
     target_link_options(linalgd_faulty PRIVATE LINKER:--wrap=${name})
   endforeach()
   if(HAVE_CUDNN)

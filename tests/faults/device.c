@@ -3,6 +3,8 @@
 
 #include "core/util.h"
 #include "engine/engine.h"
+#include "engine/run/run.h"
+#include "engine/schedule/job.h"
 
 #include <limits.h>
 #include <stdatomic.h>
@@ -18,12 +20,20 @@
 #include "tests/faults/kernels.h"
 #endif
 
-enum { LONGEST_STALL_MS = 10000 };
+enum { LONGEST_STALL_MS = 10000, MOST_ARMED = 16 };
+
+/* A fault that waits for the first element-wise step of one job, so no other job can take it. */
+struct armed {
+    const struct invocation *_Atomic invocation; /* NULL if the place is free */
+    struct device_fault fault;
+};
 
 static const struct backend *real;
 static struct backend faulty;
-static _Atomic int64_t next_stall_ms;
-static _Atomic bool next_traps, next_is_queued, cpu_is_lost;
+static _Atomic bool cpu_is_lost;
+static struct armed armed[MOST_ARMED];
+static _Thread_local struct device_fault for_next_job;
+static _Thread_local struct armed *of_running_job;
 
 static void stall(struct ctx *ctx, int64_t milliseconds)
 {
@@ -52,16 +62,46 @@ static void trap(struct ctx *ctx)
     cpu_is_lost = true;
 }
 
-void device_stall_next(int64_t milliseconds, bool anywhere)
+void device_fault_arm(struct device_fault fault)
 {
-    next_is_queued = !anywhere;
-    next_stall_ms = min_i64(milliseconds, LONGEST_STALL_MS);
+    for_next_job = fault;
 }
 
-void device_trap_next(bool anywhere)
+static struct armed *find_armed(const struct invocation *invocation)
 {
-    next_is_queued = !anywhere;
-    next_traps = true;
+    for (int i = 0; i < MOST_ARMED; i++)
+        if (armed[i].invocation == invocation)
+            return &armed[i];
+    return NULL;
+}
+
+WRAPPER(struct job *, job_new, struct host *host, struct owner *owner, double deadline)
+{
+    struct job *job = real_job_new(host, owner, deadline);
+    struct device_fault fault = for_next_job;
+    struct armed *unreached = job ? find_armed(&job->invocation) : NULL;
+
+    for_next_job = (struct device_fault){0};
+    if (unreached) /* by an earlier job at this address */
+        unreached->invocation = NULL;
+    if (!job || (fault.stall_ms == 0 && !fault.traps))
+        return job;
+    for (int i = 0; i < MOST_ARMED; i++) {
+        const struct invocation *none = NULL;
+
+        if (atomic_compare_exchange_strong(&armed[i].invocation, &none, &job->invocation)) {
+            armed[i].fault = fault;
+            return job;
+        }
+    }
+    abort();
+}
+
+WRAPPER(enum status, run_execute, struct invocation *invocation, struct ctx *ctx,
+        struct reservation *reservation, bool *lost)
+{
+    of_running_job = find_armed(invocation);
+    return real_run_execute(invocation, ctx, reservation, lost);
 }
 
 void device_trap_now(void)
@@ -71,17 +111,21 @@ void device_trap_now(void)
 
 static enum status faulty_map(struct ctx *ctx, const struct map *map)
 {
-    if (ctx->is_light && next_is_queued && (next_stall_ms > 0 || next_traps))
-        return STATUS_DEVICE_FULL;
+    if (!of_running_job)
+        return real->math.map(ctx, map);
 
-    int64_t milliseconds = atomic_exchange(&next_stall_ms, 0);
-    bool traps = atomic_exchange(&next_traps, false);
+    struct device_fault fault = of_running_job->fault;
+
+    if (ctx->is_light && !fault.anywhere)
+        return STATUS_DEVICE_FULL;
+    of_running_job->invocation = NULL;
+    of_running_job = NULL;
 
     /* The map goes first, because loading its kernel would wait for the stall to end. */
     TRY(real->math.map(ctx, map));
-    if (milliseconds > 0)
-        stall(ctx, milliseconds);
-    if (traps)
+    if (fault.stall_ms > 0)
+        stall(ctx, min_i64(fault.stall_ms, LONGEST_STALL_MS));
+    if (fault.traps)
         trap(ctx);
     return STATUS_OK;
 }

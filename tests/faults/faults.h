@@ -8,13 +8,11 @@
  *   disk-late N    that call takes effect, and then reports the error
  *   disk-full N    that and all its later ones fail for lack of space
  *   crash N        the process is killed just before that call
- *   stall N        the next element-wise step keeps the device busy for N ms, at most 10 s
- *   trap           the next element-wise step faults the device
- *   stall-any N    like stall, but the step may be on a light context; otherwise it is queued
- *   trap-any       the same for trap
- *   trap-now       the device faults at once, outside any job
- *   dnn-plan N     cuDNN finds no device memory the next N times that it plans
- *   dnn-run N      the same when it runs
+ *   stall N        the request's first element-wise step keeps the device busy for N ms, at most 10
+ * s trap           that step faults the device stall-any N    like stall, but the step may be on a
+ * light context; otherwise it is queued trap-any       the same for trap trap-now       the device
+ * faults at once, outside any job dnn-plan N     cuDNN finds no device memory the next N times that
+ * it plans dnn-run N      the same when it runs
  *
  * The variable TEST_DISK_FAULT gives the calls of the server's start one of the four disk faults.
  *
@@ -44,8 +42,14 @@ bool disk_fault_arm(const char *fault);
 /* Ends this thread's fault, if it has one, and logs the calls that it made meanwhile. */
 void disk_fault_end(void);
 
-void device_stall_next(int64_t milliseconds, bool anywhere);
-void device_trap_next(bool anywhere);
+struct device_fault {
+    int64_t stall_ms;
+    bool traps;
+    bool anywhere; /* also on a light context */
+};
+
+/* Arms a fault for the next job that this thread makes. */
+void device_fault_arm(struct device_fault fault);
 void device_trap_now(void);
 
 extern const struct graphs recorded_graphs;

@@ -27,9 +27,9 @@ static void arm(const char *fault)
         is_refusing = true;
         allocations_refuse(number, has_word(fault, "allocation", &number) ? number : INT64_MAX);
     } else if (has_word(fault, "stall", &number) || has_word(fault, "stall-any", &number)) {
-        device_stall_next(number, strchr(fault, '-'));
+        device_fault_arm((struct device_fault){number, .anywhere = strchr(fault, '-')});
     } else if (has_word(fault, "trap", &number) || has_word(fault, "trap-any", &number)) {
-        device_trap_next(strchr(fault, '-'));
+        device_fault_arm((struct device_fault){.traps = true, .anywhere = strchr(fault, '-')});
     } else if (has_word(fault, "trap-now", &number)) {
         device_trap_now();
 #ifdef LINALGD_CUDNN
@@ -46,6 +46,7 @@ static void end_faults(void)
     if (is_refusing)
         log_message("fault: %s", allocations_allow() ? "refused" : "not reached");
     is_refusing = false;
+    device_fault_arm((struct device_fault){0});
     disk_fault_end();
 }
 

@@ -286,7 +286,7 @@ def test_calls_follow_a_run_only_if_it_takes_the_devices_bandwidth(backend, fill
         with send_head(server, "/v1/programs/f", len(body), stall) as sock:
             sock.sendall(body)
             eventually(lambda: device_stats(server, "contexts")["busy"] == 1)
-            time.sleep(0.05)  # The stall goes to whichever request first reaches its `abs`.
+            time.sleep(0.05)
             assert call(server, "f", x=x, priority="high", timeout_ms=300) == 800
             with ThreadPoolExecutor(3) as threads:
                 replies = list(threads.map(lambda i: server.post("programs/f", x=i * x), range(3)))
