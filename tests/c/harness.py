@@ -97,7 +97,7 @@ class Relay:
         self.behind, self.spoil, self.bytes_per_second = server.port, None, None
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self.listener.getsockname()[1]}"
-        self.sockets, self.received = [], b""
+        self.sockets, self.received, self.delay = [], b"", 0
         threading.Thread(target=self.accept, daemon=True).start()
 
     def accept(self):
@@ -117,6 +117,7 @@ class Relay:
                     self.received = self.received[-(1 << 20) :] + data
                 elif self.spoil and (data := self.spoil(data)) is None:
                     break
+                time.sleep(self.delay)
                 if self.bytes_per_second:
                     time.sleep(len(data) / self.bytes_per_second)
                 target.sendall(data)

@@ -126,22 +126,72 @@ def test_an_unchanged_script_prints_the_same(url, name):
     assert set(routines.split()) - set(done_remotely(trace)) == set()
 
 
-def test_libraries_of_both_widths_under_the_same_symbols(url, tmp_path):
-    """Each module is loaded privately, and must reach the LAPACK that it was linked to."""
-    source = """void dgesv_();
+@pytest.fixture(scope="module")
+def modules(tmp_path_factory):
+    """A folder with two, each linked to a LAPACK of its own width under the usual symbols."""
+    source = """void dgesv_(), dpotrf_();
     int solve(void) {
         INT n = 2, one = 1, pivots[] = {-1, -1}, info = -1;
         double a[] = {1, 4, 2, 2}, b[] = {5, 8};
         dgesv_(&n, &one, a, &n, pivots, b, &n, &info);
         return info == 0 && pivots[0] == 2 && pivots[1] == 2 && b[0] == 1 && b[1] == 2;
-    }"""
+    }
+    static INT one = 1, info;
+    static double four = 4;
+    void tail_call(void) { dpotrf_("L", &one, &four, &one, &info, 1L); }
+    int root(void) { return four; }"""
+    folder = tmp_path_factory.mktemp("modules")
     for kind, library in ("int", "liblapack.so.3"), ("long", "liblapack64.so.3"):
-        options = "-shared", "-fPIC", f"-DINT={kind}", "-o", tmp_path / kind
+        options = "-O2", "-shared", "-fPIC", f"-DINT={kind}", "-o", folder / kind
         run("cc", "-xc", "-", *options, f"-l:{library}", input=source)
-    code = "import ctypes; assert all(ctypes.CDLL(m).solve() for m in ['./int', './long'] * 2)"
-    for side, sent in ("0", {"dgesv": 4}), ("3", {}):
-        ran = run_preloaded(url, sys.executable, "-c", code, cwd=tmp_path, LINALGD_MIN_SIDE=side)
-        assert done_remotely(ran[1]) == sent
+    return folder
+
+
+def in_python(code):
+    return sys.executable, "-c", f"from ctypes import *; from _ctypes import dlclose; {code}"
+
+
+LOADINGS = {
+    "side by side": "assert all(CDLL(m).solve() for m in ['./int', './long'])",
+    "before a global library": "m = CDLL('./long'); CDLL('liblapack.so.3', RTLD_GLOBAL); "
+    "assert m.solve() and CDLL('./int').solve()",
+    "one in the other's place": "CDLL('liblapack.so.3'); CDLL('liblapack64.so.3'); "
+    "m = CDLL('./int'); assert m.solve(); dlclose(m._handle); assert CDLL('./long').solve()",
+}
+
+
+@pytest.mark.parametrize("loading", LOADINGS)
+def test_each_module_reaches_the_lapack_that_it_was_bound_to(url, modules, loading):
+    for where, sent in (url, {"dgesv": 2}), ("", {}):
+        _, trace = run_preloaded(where, *in_python(LOADINGS[loading]), cwd=modules)
+        assert done_remotely(trace) == sent
+
+
+def test_a_tail_calls_width_is_not_guessed(modules):
+    code = "m = CDLL('./long'); m.tail_call(); assert m.root() == 2"
+    run_preloaded("", *in_python(code), cwd=modules)
+    with pytest.raises(AssertionError, match="32-bit and 64-bit integers define it"):
+        run_preloaded("", *in_python(f"CDLL('./int'); {code}"), cwd=modules)
+
+
+def test_calls_are_still_sent_after_an_error_handler_jumps_out(url, tmp_path):
+    source = """#include <math.h>
+    #include <setjmp.h>
+    void dgelsd_(), dgemm_();
+    jmp_buf out;
+    void xerbla_(void) { longjmp(out, 1); }
+    double a[] = {NAN, 1, 2, 3}, b[4], c[4], s[2], work[9999], one = 1;
+    int n = 2, room = 9999, integers[999], rank, info;
+    int main(void) {
+        if (!setjmp(out)) {
+            dgelsd_(&n, &n, &n, a, &n, b, &n, s, &one, &rank, work, &room, integers, &info);
+            return 1;
+        }
+        dgemm_("N", "N", &n, &n, &n, &one, b, &n, b, &n, &one, c, &n);
+    }"""
+    libraries = "-l:liblapack.so.3", "-l:libblas.so.3"
+    run("cc", "-xc", "-", "-o", tmp_path / "jump", *libraries, input=source)
+    assert done_remotely(run_preloaded(url, tmp_path / "jump")[1]) == {"dgemm": 1}
 
 
 # The reference BLAS is as much slower than a server's OpenBLAS as that is than a GPU.
@@ -177,5 +227,17 @@ def test_a_slow_link_gets_nothing():
         Session(relay.url, SLOW_CLIENT, LINALGD_MIN_SIDE="") as session,
     ):
         relay.bytes_per_second = 3e6
+        eventually(lambda: session.run("multiply(500)") or b"POST /v1/program" in relay.received)
+        session.run("multiply(500, 0.5)")
+        assert session.log.read_text() == ""
+
+
+def test_a_distant_server_is_only_greeted():
+    with (
+        Server("--backend", "cpu") as server,
+        Relay(server) as relay,
+        Session(relay.url, SLOW_CLIENT, LINALGD_MIN_SIDE="") as session,
+    ):
+        relay.delay = 0.02
         assert session.run("multiply(500, 2)") == []
-        assert re.search(rb"POST /v1/program", relay.received)
+        assert set(re.findall(rb"(?:GET|POST) /v1/\w+", relay.received)) == {b"GET /v1/devices"}

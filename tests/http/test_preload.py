@@ -92,7 +92,8 @@ with np.errstate(all="raise"):
 def test_it_brings_no_other_library_and_exports_only_routines():
     needed = re.findall(r"NEEDED.*\[(\w+)", run("readelf", "-d", PRELOAD))
     assert set(needed) <= {"libc", "libm", "ld", "libasan", "libubsan"}
-    for name in run("nm", "-D", "--defined-only", "--format=just-symbols", PRELOAD).split():
+    names = run("nm", "-D", "--defined-only", "--format=just-symbols", PRELOAD).split()
+    for name in set(names) - {"dlclose"}:
         assert re.fullmatch(r"(scipy_)?(cblas_[sdcz][a-z]{4}(64_)?|[sdcz][a-z]{4,5}_(64_)?)", name)
 
 

@@ -138,6 +138,18 @@ def test_a_call_that_is_too_large_keeps_only_its_like_local():
             assert done_remotely(session.run("solve(50)")) == {"dgesv": 1}
 
 
+def test_a_factor_that_the_server_refuses_keeps_only_that_call_local(cpu_server):
+    code = """
+from scipy.linalg.blas import sgemm
+a = np.ones((4, 4), np.float32)
+assert (sgemm(1e-40, a, a) == 4 * np.float32(1e-40)).all() and (sgemm(1, a, a) == 4).all()
+"""
+    with Session(cpu_server.url, SETUP) as session:
+        first, second = session.run(code)
+    assert first.startswith("linalgd: sgemm")
+    assert done_remotely([second]) == {"sgemm": 1}
+
+
 def test_threads_and_forks_amid_calls(cpu_server):
     code = """
 import threading, warnings

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "clients/c/client/error.h"
+#include "clients/c/client/sigpipe.h"
 
 static void start_curl(void)
 {
@@ -110,8 +111,12 @@ void linalgd_close(linalgd_client *client)
 {
     if (!client)
         return;
+
+    struct sigpipe_guard guard = sigpipe_block();
+
     for (int i = 0; i < MOST_IDLE; i++)
         drop(client->idle[i]);
+    sigpipe_restore(&guard);
     free(client->url);
     free(client->ca_file);
     free(client->space_header);

@@ -10,6 +10,7 @@
 
 #include "clients/c/client/client.h"
 #include "clients/c/client/error.h"
+#include "clients/c/client/sigpipe.h"
 
 enum { HUGE_PAGE = 2 << 20, CURL_BUFFER = 512 << 10 };
 
@@ -286,6 +287,7 @@ static bool judge(const struct transfer *transfer, CURLcode code, struct linalgd
 
 bool http_exchange(linalgd_client *client, struct exchange *exchange, struct linalgd_error *error)
 {
+    struct sigpipe_guard guard = sigpipe_block();
     struct connection *connection = client_take(client);
     struct curl_slist *headers = NULL;
     char *url = NULL;
@@ -303,6 +305,7 @@ bool http_exchange(linalgd_client *client, struct exchange *exchange, struct lin
     }
     if (connection)
         client_give_back(client, connection);
+    sigpipe_restore(&guard);
     curl_slist_free_all(headers);
     free(url);
     return done;

@@ -13,10 +13,12 @@
 struct history {
     struct {
         float seconds_per_work; /* the least that a local call took */
+        float sent_seconds;     /* since the last local call */
         int count;
     } sizes[40];      /* for each doubling of the work */
     double debt;      /* the local seconds that must pass before a call is sent again */
     double too_large; /* the least work that the server refused for its size, or 0 */
+    double retry_at;  /* when as much may be sent again */
     bool has_sent;
 };
 

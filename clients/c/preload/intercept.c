@@ -10,8 +10,12 @@
 #include "clients/c/preload/settings.h"
 
 /* Set while a call that the server did not do runs locally. The routines that it calls in turn
- * would meet the same fate, so they stay local too. */
-static _Thread_local bool falling_back;
+ * would meet the same fate, so they stay local too. An error handler may jump out of that call, so
+ * this holds only further down the stack, and only for a time. */
+static _Thread_local struct {
+    uintptr_t frame; /* or 0 */
+    double until;
+} fallback;
 
 void intercept_call_locally(const struct interception *it, const struct call *call)
 {
@@ -80,6 +84,11 @@ static void trace(const struct interception *it, const struct result *result, do
         done ? " on the server" : ", and runs locally: ", done ? "" : result->error.detail);
 }
 
+static double timeout_of(const struct estimate *estimate)
+{
+    return 10 + 4 * (estimate->local_seconds + estimate->remote_seconds);
+}
+
 static bool send(struct interception *it)
 {
     const struct driver *driver = it->symbol->routine->driver;
@@ -89,11 +98,11 @@ static bool send(struct interception *it)
     struct result result;
 
     driver->describe(&it->call, &program);
-    remote_run(&program, 10 + 4 * (estimate->local_seconds + estimate->remote_seconds), &result);
+    remote_run(&program, timeout_of(estimate), &result);
     if (result.outcome == DONE && driver->finish && !driver->finish(&it->call, &program)) {
         result.outcome = DECLINED;
         snprintf(result.error.detail, sizeof result.error.detail,
-                 "the matrix is singular, or so near it that rounding matters");
+                 "an input is singular, graded or not finite, or rounding may hide that");
     }
     if (result.outcome == DONE) {
         program_deliver(&program);
@@ -139,20 +148,27 @@ static bool judge_and_send(struct interception *it)
 bool intercept_send(struct interception *it)
 {
     /* The server rounds to nearest, whatever the program has chosen. */
-    if (!it->local->usable || !is_worth_judging(it) || falling_back || fegetround() != FE_TONEAREST)
+    if (!it->local->usable || !is_worth_judging(it) || fegetround() != FE_TONEAREST)
+        return false;
+
+    uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
+
+    /* An inner call has an interception of its own on the stack. */
+    if (frame + sizeof *it < fallback.frame && remote_now() < fallback.until)
         return false;
     it->estimate.history = it->symbol->history;
     it->estimate.dtype = it->call.dtype;
     if (judge_and_send(it))
         return true;
-    falling_back = it->fell_back;
     it->local_start = remote_now();
+    fallback.frame = it->fell_back ? frame : 0;
+    fallback.until = it->fell_back ? it->local_start + timeout_of(&it->estimate) : 0;
     return false;
 }
 
 void intercept_record(struct interception *it)
 {
-    falling_back = false;
+    fallback.frame = 0;
     if (call_integer(&it->call, INFO) == 0)
         cost_ran_locally(&it->estimate, remote_now() - it->local_start);
 }

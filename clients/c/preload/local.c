@@ -2,133 +2,105 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <limits.h>
-#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "clients/c/preload/objects.h"
 #include "clients/c/preload/settings.h"
 
-/* A search of the loaded objects, for the one that holds `address` or else the `skip`th. */
-struct object {
-    uintptr_t address;
-    int skip;
-    uintptr_t start, end;
-    char name[PATH_MAX];
-};
+static _Atomic(struct local *) newest;
 
-static int visit(struct dl_phdr_info *info, size_t size, void *data)
+/* As the loader does when it cannot bind a symbol. */
+static _Noreturn void give_up(const struct local_symbol *symbol, const char *cause)
 {
-    struct object *object = data;
-    bool found = !object->address && object->skip-- == 0;
-
-    (void)size;
-    for (int i = 0; object->address && i < info->dlpi_phnum; i++) {
-        uintptr_t start = info->dlpi_addr + info->dlpi_phdr[i].p_vaddr;
-
-        if (info->dlpi_phdr[i].p_type == PT_LOAD &&
-            object->address - start < info->dlpi_phdr[i].p_memsz) {
-            object->start = start;
-            object->end = start + info->dlpi_phdr[i].p_memsz;
-            found = true;
-        }
-    }
-    if (found)
-        snprintf(object->name, sizeof object->name, "%s", info->dlpi_name);
-    return found;
+    say("cannot call %s: %s", symbol->name, cause);
+    _exit(127);
 }
 
-static bool is_ours(void *function)
-{
-    Dl_info its, own;
-
-    return dladdr(function, &its) && dladdr((void *)is_ours, &own) &&
-           its.dli_fbase == own.dli_fbase;
-}
-
-/* Searches an object and those that it needs. */
-static void *search(const char *object, const char *name)
-{
-    void *handle = *object ? dlopen(object, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-    void *function = handle ? dlsym(handle, name) : NULL;
-
-    if (handle)
-        dlclose(handle);
-    return function && !is_ours(function) ? function : NULL;
-}
-
-/* The loader looks in the global scope, and then in the caller's. A call through a pointer, or a
- * tail call, can seem to come from an object that needs no BLAS, and then any one will do. */
-static void *resolve(const char *name, struct local *local)
-{
-    void *function = dlsym(RTLD_NEXT, name);
-    struct object object = {.address = local->start};
-
-    if (function) {
-        local->start = 0;
-        local->end = UINTPTR_MAX;
-        return function;
-    }
-    if (dl_iterate_phdr(visit, &object)) {
-        local->start = object.start;
-        local->end = object.end;
-        function = search(object.name, name);
-    }
-    for (int index = 0; !function; index++) {
-        object.address = 0;
-        object.skip = index;
-        if (!dl_iterate_phdr(visit, &object))
-            break;
-        function = search(object.name, name);
-    }
-    return function;
-}
-
-static void *sibling(const char *library, const struct local_symbol *symbol, const char *routine)
+static void *sibling(const struct object *library, const struct local_symbol *symbol,
+                     const char *routine)
 {
     char name[32];
 
     snprintf(name, sizeof name, "%s%s%s", symbol->prefix, routine, symbol->suffix);
-    return search(library, name);
+    return object_search(library, name);
 }
 
-/* Some builds with 64-bit integers use the usual names. They see a negative length here, where the
- * others see 1. */
-static void inspect(const char *library, const struct local_symbol *symbol, struct local *local)
+/* Gives the bits in a library's integers, or 0. Some builds with 64-bit integers use the usual
+ * names. They see a negative length here, where the others see 1. */
+static int integer_bits(const struct object *library, const struct local_symbol *symbol)
 {
     double (*ddot)(const int64_t *, const double *, const int64_t *, const double *,
                    const int64_t *) = sibling(library, symbol, "ddot");
     const int64_t length = 1 - (1LL << 32), step = 1;
     const double one = 1;
 
-    local->sgemm = sibling(library, symbol, "sgemm");
-    local->dgemm = sibling(library, symbol, "dgemm");
-    local->usable = ddot && local->sgemm && local->dgemm;
-    local->wide = local->usable && ddot(&length, &one, &step, &one, &step) == 0;
+    return !ddot ? 0 : ddot(&length, &one, &step, &one, &step) == 0 ? 64 : 32;
 }
 
-static struct local *look_up(const struct local_symbol *symbol, uintptr_t caller)
+/* A call through a pointer, or a tail call, can seem to come from an object that needs no BLAS.
+ * Then any library will do, provided that they all take the same integers. */
+static void *resolve_anywhere(const struct local_symbol *symbol)
+{
+    void *first = NULL;
+    int widths = 0;
+
+    for (struct object each = object_at(0); each.index >= 0; each = object_at(each.index + 1)) {
+        void *function = object_search(&each, symbol->name);
+
+        first = first ? first : function;
+        widths |= function ? integer_bits(&each, symbol) : 0;
+    }
+    if (!first)
+        give_up(symbol, "the program has loaded no library that defines it");
+    if (widths == (32 | 64))
+        give_up(symbol, "libraries with 32-bit and 64-bit integers define it, and the caller "
+                        "cannot be told; compile that with -fno-optimize-sibling-calls");
+    return first;
+}
+
+/* The loader looks in the global scope, and then in the caller's. But it bound the caller before it
+ * knew of any library that was loaded later than the caller and its own. */
+static void *resolve(const struct local_symbol *symbol, const void *address, struct local *local)
+{
+    void *global = dlsym(RTLD_NEXT, symbol->name);
+    struct object provider = object_holding(global), caller = object_holding(address);
+
+    if (global && object_is_initial(&provider)) {
+        local->end = UINTPTR_MAX;
+        return global;
+    }
+    local->start = caller.start;
+    local->end = caller.end;
+    local->caller = caller.index >= 0 ? address : NULL;
+
+    void *own = object_search(&caller, symbol->name);
+
+    if (global &&
+        (!own || provider.index < caller.index || provider.index < object_holding(own).index))
+        return global;
+    return own ? own : resolve_anywhere(symbol);
+}
+
+static struct local *look_up(const struct local_symbol *symbol, const void *caller)
 {
     int before = errno;
     struct local *local = calloc(1, sizeof *local);
-    Dl_info library;
 
     settings_read();
-    if (local) {
-        local->start = caller;
-        local->end = caller + 1;
-        local->function = resolve(symbol->name, local);
-    }
-    if (!local || !local->function) {
-        say("cannot call %s: %s", symbol->name,
-            local ? "the program has loaded no library that defines it" : "out of memory");
-        _exit(127);
-    }
-    /* The handle is never closed, so that the function stays where it is. */
-    if (dladdr(local->function, &library) && dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD) &&
-        settings.url)
-        inspect(library.dli_fname, symbol, local);
+    if (!local)
+        give_up(symbol, "out of memory");
+    local->function = resolve(symbol, caller, local);
+
+    struct object library = object_holding(local->function);
+    int bits = settings.url ? integer_bits(&library, symbol) : 0;
+
+    object_keep(&library);
+    local->sgemm = sibling(&library, symbol, "sgemm");
+    local->dgemm = sibling(&library, symbol, "dgemm");
+    local->usable = bits && local->sgemm && local->dgemm;
+    local->wide = bits == 64;
     dlerror();
     errno = before;
     return local;
@@ -136,13 +108,26 @@ static struct local *look_up(const struct local_symbol *symbol, uintptr_t caller
 
 const struct local *local_add(struct local_symbol *symbol, const void *caller)
 {
-    _Atomic(struct local *) *link = &symbol->found;
-    struct local *added = look_up(symbol, (uintptr_t)caller);
+    struct local *added = look_up(symbol, caller);
 
-    for (struct local *last = NULL; !atomic_compare_exchange_strong(link, &last, added);
-         last = NULL)
-        link = &last->next;
+    added->next = symbol->found;
+    while (!atomic_compare_exchange_weak(&symbol->found, &added->next, added))
+        continue;
+    added->older = newest;
+    while (!atomic_compare_exchange_weak(&newest, &added->older, added))
+        continue;
     return added;
+}
+
+/* Another module, with another library, may be loaded where an unloaded caller was. */
+__attribute__((visibility("default"))) int dlclose(void *handle)
+{
+    int status = object_close(handle);
+
+    for (struct local *local = newest; local; local = local->older)
+        if (local->caller && local->end && object_holding(local->caller).index < 0)
+            local->end = 0;
+    return status;
 }
 
 /* Every argument is a pointer or a length, and a routine ignores those that it does not take. */

@@ -8,8 +8,10 @@
 #include <stdint.h>
 
 struct local {
-    _Atomic(struct local *) next;
-    uintptr_t start, end; /* the addresses of the callers that it serves */
+    struct local *next, *older; /* of the same symbol, and of any */
+    uintptr_t start;            /* of the addresses of the callers that it serves */
+    _Atomic uintptr_t end;      /* 0 once they are unloaded */
+    const void *caller;         /* one of them, if they can be unloaded */
     void (*function)(void);
     bool usable; /* the three below are known */
     bool wide;   /* its integers have 64 bits, whatever its symbols are called */
@@ -24,8 +26,8 @@ struct local_symbol {
 
 const struct local *local_add(struct local_symbol *symbol, const void *caller);
 
-/* Gives what `caller` would have reached without this library. If there is nothing, this ends the
- * process, as the loader would have. */
+/* Gives what `caller` would have reached without this library. If there is nothing, or no way to
+ * tell, this ends the process. */
 static inline const struct local *local_find(struct local_symbol *symbol, const void *caller)
 {
     for (const struct local *local = symbol->found; local; local = local->next)

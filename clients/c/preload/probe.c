@@ -106,21 +106,27 @@ static double best_rate(struct probe *probe, timer *time, int power, double enou
     return rate;
 }
 
-bool probe_speeds(const struct local *local, enum linalgd_dtype dtype, struct speeds *speeds,
-                  struct linalgd_error *error)
+bool probe_latency(double *latency, struct linalgd_error *error)
 {
-    struct probe probe = {local, dtype, .result.error = {.code = "no_memory"}};
-
+    *latency = INFINITY;
     /* The first greeting also connects. */
     for (int turn = 0; turn < 2; turn++) {
         double start = remote_now();
 
         if (!remote_greet(error))
             return false;
-        speeds->latency = remote_now() - start;
+        *latency = fmin(*latency, remote_now() - start);
     }
+    return true;
+}
+
+bool probe_speeds(const struct local *local, enum linalgd_dtype dtype, double latency,
+                  struct speeds *speeds, struct linalgd_error *error)
+{
+    struct probe probe = {local, dtype, .result.error = {.code = "no_memory"}};
+
     speeds->bandwidth =
-        2 * (double)dtype_size(dtype) * best_rate(&probe, time_echo, 2, 2e-3 + 4 * speeds->latency);
+        2 * (double)dtype_size(dtype) * best_rate(&probe, time_echo, 2, 2e-3 + 4 * latency);
     speeds->remote_flops =
         speeds->bandwidth > 0 ? 2 * best_rate(&probe, time_remote_product, 3, 1e-3) : 0;
     speeds->local_flops =

@@ -80,7 +80,7 @@ static enum outcome fail(struct result *result, enum outcome outcome, const char
 
 static enum outcome classify(const struct linalgd_error *error)
 {
-    if (error->status == 422)
+    if (error->status == 400 || error->status == 422)
         return DECLINED;
     if (error->status == 413 || error->status == 507 || strcmp(error->code, "no_memory") == 0)
         return TOO_LARGE;
