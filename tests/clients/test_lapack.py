@@ -241,3 +241,23 @@ def test_a_distant_server_is_only_greeted():
         relay.delay = 0.02
         assert session.run("multiply(500, 2)") == []
         assert set(re.findall(rb"(?:GET|POST) /v1/\w+", relay.received)) == {b"GET /v1/devices"}
+
+
+def test_a_slow_first_call_does_not_send_the_later_ones(tmp_path):
+    """This BLAS takes no time, except for its first product of side 300."""
+    source = """#include <unistd.h>
+    double ddot_(void) { return 1; }
+    void sgemm_(void) {}
+    void dgemm_(char *a, char *b, int *m) { static int n; if (*m == 300 && !n++) sleep(2); }"""
+    run("cc", "-xc", "-", "-shared", "-fPIC", "-o", tmp_path / "blas", input=source)
+    setup = f"""
+import ctypes, numpy as np
+ctypes.CDLL("{tmp_path}/blas", ctypes.RTLD_GLOBAL)
+n, one, a, c = (np.array(x).ctypes for x in [300, 1.0, np.ones(300**2), np.ones(300**2)])
+"""
+    product = "ctypes.CDLL(None).dgemm_(b'N', b'N', n, n, n, one, a, n, a, n, one, c, n)"
+    with (
+        Server("--backend", "cpu") as server,
+        Session(server.url, setup, LINALGD_MIN_SIDE="") as session,
+    ):
+        assert session.run(f"for _ in range(9): {product}") == []

@@ -14,6 +14,9 @@ static const double SECONDS_BEFORE_PROBE = 1, MOST_BETWEEN_PROBES = 64, MODEST_F
 /* How many times faster the server must promise to be, than a guess and than a measurement. */
 static const double GAIN_OVER_GUESS = 1.5, GAIN_OVER_MEASURED = 1.2;
 
+/* The first local calls of a size are often slow, so fewer than this can only lower a guess. */
+enum { TIMED_CALLS = 3 };
+
 /* Time that is lost, or spent on measuring, is one part in this many of the time in calls. */
 static const double REPAYMENT = 25;
 
@@ -167,14 +170,18 @@ static bool pays(struct estimate *estimate)
     if (speeds->bandwidth == 0 ||
         (size->local_work >= history->too_large && remote_now() < history->retry_at))
         return false;
-    estimate->local_seconds = size->local_work * (count ? history->sizes[index].seconds_per_work
-                                                        : 1 / speeds->local_flops);
+
+    double guess = 1 / speeds->local_flops, measured = history->sizes[index].seconds_per_work;
+    bool is_timed = count == TIMED_CALLS;
+
+    estimate->local_seconds = size->local_work * (is_timed ? measured
+                                                  : count  ? fmin(guess, measured)
+                                                           : guess);
     estimate->remote_seconds = state.latency + REQUEST_SECONDS + size->remote_seconds +
                                bytes_of(estimate) / speeds->bandwidth +
                                size->remote_work / speeds->remote_flops;
 
-    /* A first local call is often slow, so it counts as a guess. */
-    double gain = count >= 2 ? GAIN_OVER_MEASURED : GAIN_OVER_GUESS;
+    double gain = is_timed ? GAIN_OVER_MEASURED : GAIN_OVER_GUESS;
 
     /* The local time may have been measured while the machine was busy, so it is checked again. */
     return is_forced() ||
@@ -204,7 +211,7 @@ void cost_ran_locally(const struct estimate *estimate, double seconds)
     pthread_mutex_lock(&lock);
     if (history->sizes[index].count == 0 || rate < history->sizes[index].seconds_per_work)
         history->sizes[index].seconds_per_work = rate;
-    history->sizes[index].count += history->sizes[index].count < 2;
+    history->sizes[index].count += history->sizes[index].count < TIMED_CALLS;
     history->sizes[index].sent_seconds = 0;
     history->debt = fmax(0, history->debt - seconds);
     precision_of(estimate)->call_seconds += seconds;
