@@ -103,9 +103,7 @@ static bool claim_connection(void *connection, struct owner *owner)
 
 static bool client_gone(void *connection)
 {
-    struct pollfd watched = {.fd = socket_of(connection), .events = POLLRDHUP};
-
-    return poll(&watched, 1, 0) > 0;
+    return peer_has_left(peer_of(connection));
 }
 
 static enum MHD_Result add_to_query(void *argument, enum MHD_ValueKind kind, const char *name,

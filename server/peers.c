@@ -3,6 +3,7 @@
 #include "core/util.h"
 
 #include <math.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 
@@ -10,6 +11,9 @@
 
 /* On a shared port, a slow client's key must be heard though another name keeps reconnecting. */
 enum { SPARE_PEERS = 32, SHARED_SPARE_PEERS = 1024, CLOSING_PEERS = 1024, MOST_LIMITS = 4 };
+
+/* So many of a name's newest connections are looked at before one more is refused. */
+enum { MOST_POLLED = 32 };
 
 /* The kth name to come may add a kth of the limit, so thirty names stay within four times it. */
 int64_t peers_most(const struct peers *peers)
@@ -62,9 +66,9 @@ void peer_close(struct peer *peer)
     struct peers *peers = peer->peers;
 
     peers->counts->open--;
+    pthread_mutex_lock(&peers->lock);
     if (peer->owner)
         peer->owner->connections--;
-    pthread_mutex_lock(&peers->lock);
     LIST_REMOVE(peer, link);
     peers->admitted -= peer->admitted;
     pthread_mutex_unlock(&peers->lock);
@@ -99,6 +103,33 @@ static int64_t fair_share(const struct peers *peers)
     return divide_up(peers->limit, max_i64(holders, 2));
 }
 
+bool peer_has_left(const struct peer *peer)
+{
+    struct pollfd watched = {.fd = peer->socket, .events = POLLRDHUP};
+
+    return poll(&watched, 1, 0) > 0;
+}
+
+/* A client's next connection can arrive before its last, which it has closed, is cleared away. */
+static bool is_within_share(struct peers *peers, const struct owner *owner)
+{
+    int64_t share = fair_share(peers), polls_left = MOST_POLLED;
+
+    pthread_mutex_lock(&peers->lock);
+
+    int64_t excess = owner->connections - share;
+
+    for (const struct peer *peer = LIST_FIRST(&peers->list);
+         peer && excess > 0 && excess <= polls_left; peer = LIST_NEXT(peer, link)) {
+        if (peer->owner == owner) {
+            excess -= peer_has_left(peer);
+            polls_left--;
+        }
+    }
+    pthread_mutex_unlock(&peers->lock);
+    return excess <= 0;
+}
+
 bool peer_claim(struct peer *peer, struct owner *owner)
 {
     if (peer->owner != owner) {
@@ -107,7 +138,7 @@ bool peer_claim(struct peer *peer, struct owner *owner)
         owner->connections++;
         peer->owner = owner;
     }
-    if (peer->admitted || !peer->peers->owners || owner->connections > fair_share(peer->peers))
+    if (peer->admitted || !peer->peers->owners || !is_within_share(peer->peers, owner))
         return peer->admitted;
     return admit_below(peer, INT64_MAX);
 }

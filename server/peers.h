@@ -13,8 +13,8 @@
 struct peer {
     struct peers *peers;
     int socket;
-    bool admitted;       /* The connection counts toward the limit. */
-    struct owner *owner; /* This is the caller of its last request that had one, or NULL. */
+    bool admitted;               /* The connection counts toward the limit. */
+    struct owner *_Atomic owner; /* This is the caller of its last request that had one, or NULL. */
     double opened, request_began, reply_ended;
     bool is_prompt;    /* The current request came very soon after the last reply. */
     bool refused_body; /* The current request was answered before all of its body was read. */
@@ -49,6 +49,9 @@ bool peer_admit(struct peer *peer);
 /* Counts the peer as an owner's, and admits it if that has less than its share. Returns as above.
  */
 bool peer_claim(struct peer *peer, struct owner *owner);
+
+/* Returns whether the client has closed its end. */
+bool peer_has_left(const struct peer *peer);
 
 /* Sets when peers_cut_overdue ends the connection. A spare peer gets at most 2 s in all. */
 void peer_set_deadline(struct peer *peer, double deadline);

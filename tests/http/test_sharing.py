@@ -271,6 +271,13 @@ def test_connections_of_one_name_keep_no_other_out(kind):
             assert_problem(a.post("abs", x=1), 503, "overloaded", None, "--max-connections")
 
 
+def test_connections_that_a_name_has_closed_do_not_count_against_it():
+    with team("cpu", "--max-connections", "2") as (_, a, b, _), contextlib.ExitStack() as held:
+        for _ in range(20):
+            held.enter_context(socket.create_connection(("127.0.0.1", a.port)))
+        assert {b.request("GET", "/v1/jobs").status for _ in range(300)} == {200}
+
+
 def test_an_admin_sees_each_name_and_frees_it_without_reading_it(backend, tmp_path):
     flags = ["--data-dir", str(tmp_path)]
     with team(backend, *flags) as (ops, a, b, _):
