@@ -109,11 +109,10 @@ static const char *find_synonym(const char *name)
 
 enum status hint_operation(const char *name)
 {
-    const char *names[MAX_OPS + 2] = {"repeat"};
+    const char *names[MAX_OPS + 2] = {"repeat"}, *synonym = find_synonym(name);
 
-    if (find_synonym(name))
-        return FAIL(STATUS_INVALID_ARGUMENT, "unknown op '%.64s'; use %s", name,
-                    find_synonym(name));
+    if (synonym)
+        return FAIL(STATUS_INVALID_ARGUMENT, "unknown op '%.64s'; use %s", name, synonym);
     list_operations(names + 1);
     return field_unknown("op", name, names);
 }
@@ -180,7 +179,9 @@ enum status hint_field(const struct op *op, const char *kind, const char *name,
 
     if (field_known(kind, name, known) == STATUS_OK)
         return STATUS_OK;
-    for (int i = 0; op && !similar_name(name, known) && op_at(i); i++) {
+    if (!op || similar_name(name, known))
+        return STATUS_INVALID_ARGUMENT;
+    for (int i = 0; op_at(i); i++) {
         if (!takes(op_at(i), name) || op_at(i) == op)
             continue;
         /* A relative, as eigsh is of eigh, is named alone. */

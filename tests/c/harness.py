@@ -6,6 +6,7 @@ import re
 import socket
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import threading
 import time
@@ -16,6 +17,8 @@ from tests.service import BUILD, ROOT, without_proxy
 from tests.tools import run
 
 PRELOAD = (BUILD / "liblinalgd-preload.so").resolve()
+SYSTEM = Path("/usr/lib") / sysconfig.get_config_var("MULTIARCH")
+BLAS, LAPACK = SYSTEM / "blas", SYSTEM / "lapack"
 
 
 @functools.cache

@@ -83,6 +83,17 @@ static void *resolve(const struct local_symbol *symbol, const void *address, str
     return own ? own : resolve_anywhere(symbol);
 }
 
+static void inspect(const struct object *library, const struct local_symbol *symbol,
+                    struct local *local)
+{
+    int bits = integer_bits(library, symbol);
+
+    local->sgemm = sibling(library, symbol, "sgemm");
+    local->dgemm = sibling(library, symbol, "dgemm");
+    local->usable = bits && local->sgemm && local->dgemm;
+    local->wide = bits == 64;
+}
+
 static struct local *look_up(const struct local_symbol *symbol, const void *caller)
 {
     int before = errno;
@@ -94,13 +105,10 @@ static struct local *look_up(const struct local_symbol *symbol, const void *call
     local->function = resolve(symbol, caller, local);
 
     struct object library = object_holding(local->function);
-    int bits = settings.url ? integer_bits(&library, symbol) : 0;
 
     object_keep(&library);
-    local->sgemm = sibling(&library, symbol, "sgemm");
-    local->dgemm = sibling(&library, symbol, "dgemm");
-    local->usable = bits && local->sgemm && local->dgemm;
-    local->wide = bits == 64;
+    if (settings.url)
+        inspect(&library, symbol, local);
     dlerror();
     errno = before;
     return local;
