@@ -1,12 +1,15 @@
 """The same NumPy script with and without the preload library, with its default settings."""
 
+import re
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 
@@ -55,7 +58,7 @@ def script(seconds: float) -> None:
         last = line
 
 
-def start(run: Run, **variables: str) -> subprocess.Popen[str]:
+def start(run: Run, errors: IO[str] | None = None, **variables: str) -> subprocess.Popen[str]:
     """OpenBLAS's idle threads would otherwise spin while the other process is timed."""
     return subprocess.Popen(
         [sys.executable, "-m", "bench.preload", str(min(0.04, 0.004 * run.repeats))],
@@ -63,6 +66,7 @@ def start(run: Run, **variables: str) -> subprocess.Popen[str]:
         cwd=ROOT,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
+        stderr=errors,
         text=True,
     )
 
@@ -74,21 +78,49 @@ def ask(process: subprocess.Popen[str], work: str, side: int) -> float:
     return float(process.stdout.readline())
 
 
+def take_turns(run: Run, *calls: Callable[[], float]) -> list[list[float]]:
+    """Gives each one's times. One that has had some seconds gets no more turns."""
+    times: list[list[float]] = [[] for _ in calls]
+    for _ in range(min(ROUNDS, run.repeats)):
+        for call, own in zip(calls, times, strict=True):
+            if sum(own) < 4:
+                own.append(call())
+    return times
+
+
+def sent_seconds(trace: IO[str]) -> list[float]:
+    """Reads the new lines, and passes on those that are not about a call that was sent."""
+    seconds = []
+    for line in trace:
+        if found := re.search(r"took (\S+) ms on the server$", line):
+            seconds.append(float(found[1]) / 1e3)
+        else:
+            sys.stderr.write(line)
+    return seconds
+
+
 def measure(run: Run) -> None:
     library = str((BUILD / "liblinalgd-preload.so").resolve())
-    with start(run) as plain, start(run, LD_PRELOAD=library, LINALGD_URL=run.server.url) as ours:
+    preloaded = {"LD_PRELOAD": library, "LINALGD_URL": run.server.url, "LINALGD_TRACE": "1"}
+    with (
+        tempfile.NamedTemporaryFile("w") as errors,
+        Path(errors.name).open() as trace,
+        start(run) as plain,
+        start(run, errors, **preloaded) as ours,
+    ):
         for work, gain in GAINS.items():
             largest = run.size * (2 if work == "solve" else 1)
             for side in (2**i for i in range(3, largest.bit_length())):
-                theirs: list[float] = []
-                own: list[float] = []
-                for _ in range(min(ROUNDS, run.repeats)):
-                    if sum(theirs) < 4:
-                        theirs.append(ask(plain, work, side))
-                    if sum(own) < 4:
-                        own.append(ask(ours, work, side))
+                try:
+                    theirs, own = take_turns(
+                        run, partial(ask, plain, work, side), partial(ask, ours, work, side)
+                    )
+                finally:
+                    sent = sent_seconds(trace)
                 run.table.times(f"numpy {work}, {side}²", theirs)
                 run.table.times("  with the library", own)
+                if sent:
+                    run.table.times(f"  of which in LAPACK or BLAS, for the {len(sent)} sent", sent)
                 before, after = min(theirs), min(own)  # a host's noise is more than 5%
                 if side == largest and gain:
                     run.table.judge("times faster, in the best turns", before / after, ">=", gain)

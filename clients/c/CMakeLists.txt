@@ -4,14 +4,14 @@ pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-file(GLOB sources CONFIGURE_DEPENDS client/*.c)
+file(GLOB sources CONFIGURE_DEPENDS client/*.c common/*.c)
 add_library(client SHARED ${sources})
 target_link_libraries(client PRIVATE PkgConfig::CURL PkgConfig::JANSSON Threads::Threads)
 set_target_properties(client PROPERTIES OUTPUT_NAME linalgd VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR} PUBLIC_HEADER linalgd.h)
 
 # It loads the client only when it needs it, from its own folder or else the system's.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS preload/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS preload/*.c common/*.c)
 add_library(preload SHARED ${sources})
 add_dependencies(preload client)
 target_compile_definitions(preload PRIVATE CLIENT_LIBRARY="liblinalgd.so.${PROJECT_VERSION_MAJOR}")

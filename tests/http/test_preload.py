@@ -73,6 +73,19 @@ assert abs(np.linalg.solve(a, a @ x) - x).max() < 1e-9
         assert b"GET /v1/blobs/" in relay.received
 
 
+def test_a_large_triangle_is_copied_whole_and_alone(server):
+    code = """
+from tests.c.routines import Routines
+routines = Routines("scipy", "z")
+a = routines.random(701, 701)
+for uplo in "UL":
+    given = routines.hermitian(a + a.conj().T + 200 * np.eye(701), uplo)
+    routines.compare("potrf", uplo, 701, *given, -9)
+"""
+    with Session(server.url, NUMPY) as session:
+        assert done_remotely(session.run(code)) == {"zpotrf": 2}
+
+
 def test_the_threads_state_is_kept_and_respected(cpu_server, tmp_path):
     run("localedef", "-i", "de_DE", "-f", "UTF-8", tmp_path / "de")
     code = """

@@ -1,12 +1,11 @@
 #include "clients/c/client/blobs.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 
 #include "clients/c/client/client.h"
 #include "clients/c/client/error.h"
 #include "clients/c/client/http.h"
+#include "clients/c/common/threads.h"
 
 enum { PART_BYTES = 4 << 20, DELETE_MS = 500, PATH_SIZE = BLOB_ID_SIZE + 96 };
 
@@ -67,20 +66,7 @@ static void *move_parts(void *data)
 
 static bool move_in_parallel(struct parts *parts)
 {
-    pthread_t threads[MOST_CONNECTIONS];
-    int started = 0;
-    sigset_t all, before;
-
-    /* The program's signal handlers must not run on these threads. */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    while (started < parts->client->connections - 1 &&
-           pthread_create(&threads[started], NULL, move_parts, parts) == 0)
-        started++;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    move_parts(parts);
-    while (started > 0)
-        pthread_join(threads[--started], NULL);
+    threads_run(parts->client->connections, move_parts, parts);
     return !parts->failed;
 }
 

@@ -4,11 +4,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+
+enum { HUGE_PAGE = 2 << 20 };
 
 void *program_scratch(struct program *program, size_t bytes)
 {
-    void *memory = calloc(1, bytes);
+    char *memory = calloc(1, bytes);
+    size_t lead = -(uintptr_t)memory % HUGE_PAGE;
 
+    if (memory && bytes >= lead + HUGE_PAGE) /* which saves most of the faults */
+        madvise(memory + lead, (bytes - lead) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
     program->failed |= !memory;
     return program->scratch[program->scratch_count++] = memory;
 }
