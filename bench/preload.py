@@ -1,5 +1,6 @@
 """The same NumPy script with and without the preload library, with its default settings."""
 
+import random
 import re
 import statistics
 import subprocess
@@ -18,7 +19,7 @@ from bench.run import Run
 from tests.service import BUILD, ROOT, Array, without_proxy
 
 GAINS = {"matmul": None, "solve": 4, "eigh": 10, "svd": 10}  # the targets at the largest size
-ROUNDS = 7
+MOST_TURNS, TURN_SECONDS, ROW_SECONDS = 21, 0.015, 3
 
 
 def prepare(work: str, n: int) -> tuple[Callable[[], Any], Callable[[Any], bool]]:
@@ -39,14 +40,16 @@ def prepare(work: str, n: int) -> tuple[Callable[[], Any], Callable[[Any], bool]
     return partial(np.linalg.svd, a), lambda r: near(r[0] @ (r[1] * (r[2] @ x)), a @ x)
 
 
-def script(seconds: float) -> None:
-    """For each line "WORK SIDE", prints the median time of the calls of about `seconds`."""
-    last = None
+def script() -> None:
+    """For each line "WORK SIDE", prints the median time of the calls of one turn."""
+    last, padding = None, []
     for line in sys.stdin:
         work, side = line.split()
-        if line != last:
+        # A small call's time depends on its arrays' alignment, so each turn moves them.
+        if line != last or int(side) <= 256:
+            padding.append(bytearray(random.randrange(1024, 4096)))
             call, is_right = prepare(work, int(side))
-        batch, end = max(1, 2000 // int(side) ** 2), time.perf_counter() + seconds
+        batch, end = max(1, 2000 // int(side) ** 2), time.perf_counter() + TURN_SECONDS
         times: list[float] = []
         while not times or time.perf_counter() < end:
             start = time.perf_counter()
@@ -58,10 +61,14 @@ def script(seconds: float) -> None:
         last = line
 
 
-def start(run: Run, errors: IO[str] | None = None, **variables: str) -> subprocess.Popen[str]:
+def start(errors: IO[str] | None = None, **variables: str) -> subprocess.Popen[str]:
     """OpenBLAS's idle threads would otherwise spin while the other process is timed."""
     return subprocess.Popen(
-        [sys.executable, "-m", "bench.preload", str(min(0.04, 0.004 * run.repeats))],
+        [
+            sys.executable,
+            "-m",
+            "bench.preload",
+        ],
         env=without_proxy(OPENBLAS_THREAD_TIMEOUT="20", **variables),
         cwd=ROOT,
         stdin=subprocess.PIPE,
@@ -81,9 +88,9 @@ def ask(process: subprocess.Popen[str], work: str, side: int) -> float:
 def take_turns(run: Run, *calls: Callable[[], float]) -> list[list[float]]:
     """Gives each one's times. One that has had some seconds gets no more turns."""
     times: list[list[float]] = [[] for _ in calls]
-    for _ in range(min(ROUNDS, run.repeats)):
+    for _ in range(min(MOST_TURNS, run.repeats)):
         for call, own in zip(calls, times, strict=True):
-            if sum(own) < 4:
+            if sum(own) < ROW_SECONDS:
                 own.append(call())
     return times
 
@@ -99,14 +106,32 @@ def sent_seconds(trace: IO[str]) -> list[float]:
     return seconds
 
 
+def report(
+    run: Run, what: str, gain: int | None, theirs: list[float], own: list[float], sent: list[float]
+) -> None:
+    table = run.table
+    before, after = table.times(f"numpy {what}", theirs), table.times("  with the library", own)
+    inside = table.times(f"  in the routine, for the {len(sent)} calls sent", sent) if sent else 0
+    if not gain:
+        # A host's speed drifts by more than 5%, so each turn is compared with the one beside it.
+        ratios = [ours / plain for plain, ours in zip(theirs, own, strict=False)]
+        table.judge("time over NumPy's own", statistics.median(ratios), "<=", 1.05)
+        return
+    table.judge("times faster", before / after, ">=", gain)
+    if 0 < inside < after:
+        copying = after - inside
+        table.values("  the most that NumPy's copying allows", [before / copying], "x")
+        table.values("  the routine alone", [(before - copying) / inside], "x")
+
+
 def measure(run: Run) -> None:
     library = str((BUILD / "liblinalgd-preload.so").resolve())
     preloaded = {"LD_PRELOAD": library, "LINALGD_URL": run.server.url, "LINALGD_TRACE": "1"}
     with (
         tempfile.NamedTemporaryFile("w") as errors,
         Path(errors.name).open() as trace,
-        start(run) as plain,
-        start(run, errors, **preloaded) as ours,
+        start() as plain,
+        start(errors, **preloaded) as ours,
     ):
         for work, gain in GAINS.items():
             largest = run.size * (2 if work == "solve" else 1)
@@ -117,18 +142,10 @@ def measure(run: Run) -> None:
                     )
                 finally:
                     sent = sent_seconds(trace)
-                run.table.times(f"numpy {work}, {side}²", theirs)
-                run.table.times("  with the library", own)
-                if sent:
-                    run.table.times(f"  of which in LAPACK or BLAS, for the {len(sent)} sent", sent)
-                before, after = min(theirs), min(own)  # a host's noise is more than 5%
-                if side == largest and gain:
-                    run.table.judge("times faster, in the best turns", before / after, ">=", gain)
-                else:
-                    run.table.judge(
-                        "time over NumPy's own, in the best turns", after / before, "<=", 1.05
-                    )
+                report(
+                    run, f"{work}, {side}²", gain if side == largest else None, theirs, own, sent
+                )
 
 
 if __name__ == "__main__":
-    script(float(sys.argv[1]))
+    script()

@@ -86,6 +86,15 @@ for uplo in "UL":
         assert done_remotely(session.run(code)) == {"zpotrf": 2}
 
 
+def test_a_programs_one_large_svd_is_sent_however_many_cores_it_has(server, backend):
+    if backend != "cuda":
+        pytest.skip("a CPU server is no faster than the program")
+    with Session(server.url, NUMPY, LINALGD_MIN_SIDE="", OPENBLAS_NUM_THREADS="") as session:
+        assert session.run("np.linalg.svd(rng.standard_normal((100, 100)))") == []
+        trace = session.run("np.linalg.svd(rng.standard_normal((2000, 2000)))")
+        assert done_remotely(trace) == {"dgesdd": 1}
+
+
 def test_the_threads_state_is_kept_and_respected(cpu_server, tmp_path):
     run("localedef", "-i", "de_DE", "-f", "UTF-8", tmp_path / "de")
     code = """

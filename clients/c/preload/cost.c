@@ -171,12 +171,11 @@ static bool pays(struct estimate *estimate)
         (size->local_work >= history->too_large && remote_now() < history->retry_at))
         return false;
 
-    double guess = 1 / speeds->local_flops, measured = history->sizes[index].seconds_per_work;
+    double guess = size->local_seconds + size->local_work / speeds->local_flops;
+    double measured = size->local_work * history->sizes[index].seconds_per_work;
     bool is_timed = count == TIMED_CALLS;
 
-    estimate->local_seconds = size->local_work * (is_timed ? measured
-                                                  : count  ? fmin(guess, measured)
-                                                           : guess);
+    estimate->local_seconds = is_timed ? measured : count ? fmin(guess, measured) : guess;
     estimate->remote_seconds = state.latency + REQUEST_SECONDS + size->remote_seconds +
                                bytes_of(estimate) / speeds->bandwidth +
                                size->remote_work / speeds->remote_flops;

@@ -4,13 +4,14 @@
 #include "clients/c/preload/drivers/call.h"
 #include "clients/c/preload/drivers/program.h"
 
-/* Work is counted in the flops of a large real product that would take as long. Local work is
- * counted low, so that a call is not sent on a poor guess. */
+/* Work is counted in the flops of a large real product that would take as long. The seconds are
+ * those of a factorisation's many small steps, which more cores do not speed up. The local figures
+ * are counted low, so that a call is not sent on a poor guess. */
 struct size {
     int64_t side;    /* the shortest, which LINALGD_MIN_SIDE is compared with */
     double elements; /* that travel, in both directions */
     double local_work, remote_work;
-    double remote_seconds;  /* of a factorisation's many small steps, which no GPU speeds up */
+    double local_seconds, remote_seconds;
     double least_workspace; /* LWORK's documented minimum; 0 if only a query can tell */
 };
 

@@ -56,8 +56,9 @@ static bool measure(const struct call *call, struct size *size)
     *size = (struct size){
         .side = call_integer(call, N),
         .elements = n * ((call_has(call, B) ? 3 : 1) * n + vectors),
-        .local_work = n * n * (4 * n + 6 * vectors),
+        .local_work = n * n * (3 * n + 6 * vectors),
         .remote_work = (wants_vectors(call) ? 20 : 14) * n * n * n,
+        .local_seconds = n * (20e-9 * n + 15e-9 * vectors),
         .remote_seconds = 12e-6 * n,
         .least_workspace = least_workspace(call, n),
     };

@@ -16,6 +16,7 @@ static bool measure(const struct call *call, struct size *size)
         .elements = k * l + (k + l) * sides,
         .local_work = k * (k * (3 * l + 5 * k) + 4 * l * sides),
         .remote_work = k * (k * (12 * l + 44 * k) + 6 * l * sides),
+        .local_seconds = 70e-9 * k * k,
         .remote_seconds = 35e-6 * k,
     };
     return side > 0 && sides > 0 && call_holds(call, A, rows) && call_holds(call, B, longer);

@@ -59,7 +59,9 @@ static bool measure(const struct call *call, struct size *size)
         .elements = m * n + vectors,
         .local_work = k * (k * (3 * longer + 5 * k) + 5 * vectors),
         .remote_work = k * (k * (8 * longer + 40 * k) + 4 * vectors),
-        .remote_seconds = 35e-6 * k,
+        .local_seconds = (vectors > 0 ? 80e-9 : 40e-9) * k * k,
+        /* A GPU finds values alone by a slower method. */
+        .remote_seconds = k * (vectors > 0 ? 35e-6 : 40e-6 + 22e-9 * k),
         .least_workspace = least_workspace(call, longer, k),
     };
     return valid_jobs && !(p.u == 'O' && p.vt == 'O') && p.k > 0 && call_holds(call, A, p.m) &&
