@@ -8,11 +8,13 @@
  *   disk-late N    that call takes effect, and then reports the error
  *   disk-full N    that and all its later ones fail for lack of space
  *   crash N        the process is killed just before that call
- *   stall N        the request's first element-wise step keeps the device busy for N ms, at most 10
- * s trap           that step faults the device stall-any N    like stall, but the step may be on a
- * light context; otherwise it is queued trap-any       the same for trap trap-now       the device
- * faults at once, outside any job dnn-plan N     cuDNN finds no device memory the next N times that
- * it plans dnn-run N      the same when it runs
+ *   stall N        its first element-wise step keeps the device busy for N ms, at most 10 s
+ *   trap           that step faults the device
+ *   stall-any N    like stall, but the step may be on a light context; otherwise it is queued
+ *   trap-any       the same for trap
+ *   trap-now       the device faults at once, outside any job
+ *   dnn-plan N     cuDNN finds no device memory the next N times that it plans
+ *   dnn-run N      the same when it runs
  *
  * The variable TEST_DISK_FAULT gives the calls of the server's start one of the four disk faults.
  *

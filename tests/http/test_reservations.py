@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -42,13 +43,20 @@ def total_of(mebibytes, last="sum"):
     return {"steps": steps, "outputs": {"x": "$x"}}
 
 
-@pytest.fixture
-def crowded(backend):
-    flags = ["--backend", backend, "--devices", "0", "--device-memory", "8M", "--contexts", "3"]
+@contextmanager
+def small_device(backend, *flags):
+    flags = "--backend", backend, "--devices", "0", "--device-memory", "8M", *flags
     with Server(*flags, program="linalgd_faulty") as server:
         # On a GPU, loading a kernel or freeing a block would wait for the stall.
         server.call("negative", x=1)
         server.call("add", a=[1], b=[2])
+        device_stats(server)  # The first reading starts NVML, which may outlast a stall.
+        yield server
+
+
+@pytest.fixture
+def crowded(backend):
+    with small_device(backend, "--contexts", "3") as server:
         yield server
 
 
@@ -126,9 +134,8 @@ def test_a_stream_of_jobs_does_not_starve_one_that_needs_the_whole_device(backen
 
 
 def test_waiting_for_memory_takes_no_place_in_the_queue(backend):
-    flags = ["--devices", "0", "--device-memory", "8M", "--contexts", "2", "--max-queue", "0"]
-    with Server("--backend", backend, *flags, program="linalgd_faulty") as server:
-        slow = start(server, "program", 700, **total_of(2, "negative") | {"store": {"x": "x"}})
+    with small_device(backend, "--contexts", "2", "--max-queue", "0") as server:
+        slow = start(server, "program", 2000, **total_of(2, "negative") | {"store": {"x": "x"}})
         eventually(lambda: device_stats(server)["used_bytes"] >= 4 * MIB)
         with slow, start(server, "program", **total_of(6)) as large:
             eventually(lambda: waiting(server) == 1)
