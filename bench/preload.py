@@ -19,6 +19,7 @@ from bench.run import Run
 from tests.service import BUILD, ROOT, Array, without_proxy
 
 GAINS = {"matmul": None, "solve": 4, "eigh": 10, "svd": 10}  # the targets at the largest size
+ROUTINES = {"matmul": "dgemm", "solve": "dgesv", "eigh": "dsyevd", "svd": "dgesdd"}
 MOST_TURNS, TURN_SECONDS, ROW_SECONDS = 21, 0.015, 3
 
 
@@ -86,23 +87,24 @@ def ask(process: subprocess.Popen[str], work: str, side: int) -> float:
 
 
 def take_turns(run: Run, *calls: Callable[[], float]) -> list[list[float]]:
-    """Gives each one's times. One that has had some seconds gets no more turns."""
+    """Gives each one's times. One that has had some seconds since its first gets no more turns."""
     times: list[list[float]] = [[] for _ in calls]
     for _ in range(min(MOST_TURNS, run.repeats)):
         for call, own in zip(calls, times, strict=True):
-            if sum(own) < ROW_SECONDS:
+            if sum(own[1:]) < ROW_SECONDS:
                 own.append(call())
     return times
 
 
-def sent_seconds(trace: IO[str]) -> list[float]:
+def sent_seconds(trace: IO[str], routine: str) -> list[float]:
     """Reads the new lines, and passes on those that are not about a call that was sent."""
     seconds = []
     for line in trace:
-        if found := re.search(r"took (\S+) ms on the server$", line):
-            seconds.append(float(found[1]) / 1e3)
-        else:
+        found = re.match(r"linalgd: (\w+) .* took (\S+) ms on the server$", line)
+        if not found:
             sys.stderr.write(line)
+        elif found[1] == routine:
+            seconds.append(float(found[2]) / 1e3)
     return seconds
 
 
@@ -141,7 +143,7 @@ def measure(run: Run) -> None:
                         run, partial(ask, plain, work, side), partial(ask, ours, work, side)
                     )
                 finally:
-                    sent = sent_seconds(trace)
+                    sent = sent_seconds(trace, ROUTINES[work])
                 report(
                     run, f"{work}, {side}²", gain if side == largest else None, theirs, own, sent
                 )

@@ -90,9 +90,30 @@ def test_a_programs_one_large_svd_is_sent_however_many_cores_it_has(server, back
     if backend != "cuda":
         pytest.skip("a CPU server is no faster than the program")
     with Session(server.url, NUMPY, LINALGD_MIN_SIDE="", OPENBLAS_NUM_THREADS="") as session:
-        assert session.run("np.linalg.svd(rng.standard_normal((100, 100)))") == []
         trace = session.run("np.linalg.svd(rng.standard_normal((2000, 2000)))")
         assert done_remotely(trace) == {"dgesdd": 1}
+        assert session.run("np.linalg.svd(rng.standard_normal((200, 200)))") == []
+
+
+def test_a_program_may_handle_faults_in_its_results_memory(cpu_server, tmp_path):
+    """As a garbage collector does, to learn which pages are written."""
+    source = """#include <signal.h>
+    #include <sys/mman.h>
+    #include <unistd.h>
+    void dgemm_();
+    void allow(int signal, siginfo_t *fault, void *context) {
+        mprotect((void *)((long)fault->si_addr & -getpagesize()), 1, PROT_READ | PROT_WRITE);
+    }
+    int n = 1200, k = 1;
+    double a[1200] = {[1199] = 3}, one = 1, zero;
+    int main(void) {
+        double *c = mmap(0, 8 * n * n, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = allow, .sa_flags = SA_SIGINFO}, 0);
+        dgemm_("N", "T", &n, &n, &k, &one, a, &n, a, &n, &zero, c, &n);
+        return c[n * n - 1] != 9;
+    }"""
+    run("cc", "-xc", "-", "-o", tmp_path / "barrier", "-l:libblas.so.3", input=source)
+    assert done_remotely(run_preloaded(cpu_server.url, tmp_path / "barrier")[1]) == {"dgemm": 1}
 
 
 def test_the_threads_state_is_kept_and_respected(cpu_server, tmp_path):

@@ -240,6 +240,10 @@ static bool explain_failure(const struct transfer *transfer, CURLcode code,
     case CURLE_PEER_FAILED_VERIFICATION:
         return error_set(error, "connection_failed",
                          "%s; to trust your own authority, set LINALGD_CA_FILE", message);
+    case CURLE_RECV_ERROR:
+    case CURLE_SEND_ERROR:
+        return error_set(error, "connection_failed", "the connection to the server broke: %s",
+                         message);
     case CURLE_GOT_NOTHING:
     case CURLE_SSL_CONNECT_ERROR:
         return error_set(

@@ -85,7 +85,8 @@ static void pause_after(const struct linalgd_error *error)
 
 static double seconds_in_calls(const struct estimate *estimate)
 {
-    return precision_of(estimate)->call_seconds + estimate->size.local_work / MODEST_FLOPS;
+    return precision_of(estimate)->call_seconds + estimate->size.local_seconds +
+           estimate->size.local_work / MODEST_FLOPS;
 }
 
 static bool is_probe_due(const struct estimate *estimate)
@@ -179,6 +180,8 @@ static bool pays(struct estimate *estimate)
     estimate->remote_seconds = state.latency + REQUEST_SECONDS + size->remote_seconds +
                                bytes_of(estimate) / speeds->bandwidth +
                                size->remote_work / speeds->remote_flops;
+    if (!speeds->has_gpu) /* its small steps are as slow as the local ones */
+        estimate->remote_seconds += size->local_seconds;
 
     double gain = is_timed ? GAIN_OVER_MEASURED : GAIN_OVER_GUESS;
 

@@ -13,6 +13,7 @@ struct probe {
     enum linalgd_dtype dtype;
     struct program program;
     struct result result;
+    bool has_gpu;
 };
 
 /* Each gives the seconds that its work takes on n by n matrices, or NaN. */
@@ -33,6 +34,7 @@ static double time_program(struct probe *probe)
 
     remote_run(&probe->program, TIMEOUT_SECONDS, &probe->result);
     remote_release(&probe->result);
+    probe->has_gpu |= probe->result.on_gpu;
     return probe->result.outcome == DONE ? remote_now() - start : NAN;
 }
 
@@ -131,6 +133,7 @@ bool probe_speeds(const struct local *local, enum linalgd_dtype dtype, double la
         speeds->bandwidth > 0 ? 2 * best_rate(&probe, time_remote_product, 3, 1e-3) : 0;
     speeds->local_flops =
         speeds->remote_flops > 0 ? 2 * best_rate(&probe, time_local_product, 3, 1e-3) : 0;
+    speeds->has_gpu = probe.has_gpu;
     *error = probe.result.error;
     return speeds->local_flops > 0;
 }

@@ -11,6 +11,7 @@ enum { PROBE_ROUND_TRIPS = 50 };
 struct speeds {
     double bandwidth; /* bytes a second, of both directions in turn */
     double local_flops, remote_flops;
+    bool has_gpu;
 };
 
 /* Gives the seconds of a round trip. This must succeed before any probe_speeds. */

@@ -15,6 +15,7 @@ static struct {
     __typeof__(linalgd_send) *send;
     __typeof__(linalgd_output) *output;
     __typeof__(linalgd_number) *number;
+    __typeof__(linalgd_text) *text;
     __typeof__(linalgd_warning) *warning;
     __typeof__(linalgd_free) *free;
     linalgd_client *client;
@@ -44,6 +45,7 @@ static bool load(struct linalgd_error *error)
     library.send = dlsym(handle, "linalgd_send");
     library.output = dlsym(handle, "linalgd_output");
     library.number = dlsym(handle, "linalgd_number");
+    library.text = dlsym(handle, "linalgd_text");
     library.warning = dlsym(handle, "linalgd_warning");
     library.free = dlsym(handle, "linalgd_free");
     /* A load balancer keeps this process's parts on one replica, and spreads the processes. */
@@ -106,6 +108,10 @@ static enum outcome run(struct program *program, int timeout_ms, struct result *
          each++)
         if (!program_receive(each, library.output(result->reply, each->value)))
             return fail(result, FAILED, "bad_reply", "an output has the wrong type or shape");
+
+    const char *backend = library.text(result->reply, "meta/backend");
+
+    result->on_gpu = backend && strcmp(backend, "cuda") == 0;
     result->compute_seconds =
         fmax(0, library.number(result->reply, "meta/timing_ms/compute") / 1e3);
     result->queue_seconds = fmax(0, library.number(result->reply, "meta/timing_ms/queue") / 1e3);

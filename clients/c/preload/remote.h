@@ -16,6 +16,7 @@ struct result {
     linalgd_reply *reply;   /* holds the outputs, until remote_release */
     double compute_seconds; /* by the server's account */
     double queue_seconds;
+    bool on_gpu;
     struct linalgd_error error;
 };
 

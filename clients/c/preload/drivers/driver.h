@@ -6,7 +6,7 @@
 
 /* Work is counted in the flops of a large real product that would take as long. The seconds are
  * those of a factorisation's many small steps, which more cores do not speed up. The local figures
- * are counted low, so that a call is not sent on a poor guess. */
+ * are those of a fast machine, so that a call is not sent on a poor guess. */
 struct size {
     int64_t side;    /* the shortest, which LINALGD_MIN_SIDE is compared with */
     double elements; /* that travel, in both directions */
