@@ -120,6 +120,8 @@ def test_conditional_writes(c):
         lambda: c.put("x", 0, if_match=first),
         lambda: h.write([0], if_match=first),
         lambda: h.delete(if_match=first),
+        lambda: c.put("x", 0, if_match=linalgd.Client(c.url).etag),
+        lambda: c.put("x", 0, if_match=linalgd.AsyncClient(c.url).etag),
     ]:
         with pytest.raises(linalgd.Error, match="precondition_failed"):
             change()

@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 from .client import Client
+from .handle import NO_TAG
 from .job import Job
 from .program import SavedProgram
 from .transport import Abandonment, abandonment
@@ -60,9 +61,9 @@ class AsyncClient:
         return dict(self._notes().get("meta", {}))
 
     @property
-    def etag(self) -> str | None:
+    def etag(self) -> str:
         """The ETag of the tensor or saved program that this task last read or wrote by name."""
-        return self._notes().get("etag")
+        return str(self._notes().get("etag", NO_TAG))
 
     @property
     def url(self) -> str:

@@ -12,7 +12,7 @@ from .applying import map_inputs
 from .connection import Progress, Request
 from .effects import Effects, effects_of
 from .errors import warn
-from .handle import Handle, preconditions, query_text, stored_path, tensor_path
+from .handle import NO_TAG, Handle, preconditions, query_text, stored_path, tensor_path
 from .job import Job, job_path
 from .parts import Transfer
 from .program import Program, SavedProgram, Value, recording
@@ -82,9 +82,9 @@ class Client(Session):
         return getattr(self._thread, "meta", {})
 
     @property
-    def etag(self) -> str | None:
+    def etag(self) -> str:
         """The ETag of the tensor or saved program that this thread last read or wrote by name."""
-        return getattr(self._thread, "etag", None)
+        return getattr(self._thread, "etag", NO_TAG)
 
     def request(
         self, method: str, path: str, body: Any = None, headers: dict[str, str] | None = None

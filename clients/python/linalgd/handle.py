@@ -20,6 +20,10 @@ def tensor_path(name: str, **query: Any) -> str:
     return stored_path("tensors", name, **query)
 
 
+# The tag before any is known. It matches nothing, where None would leave a write unguarded.
+NO_TAG = '""'
+
+
 def preconditions(if_match: str | None, if_none_match: str | None = None) -> dict[str, str]:
     headers = {"If-Match": if_match, "If-None-Match": if_none_match}
     return {name: tags for name, tags in headers.items() if tags is not None}
