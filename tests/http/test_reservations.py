@@ -50,7 +50,7 @@ def small_device(backend, *flags):
         # On a GPU, loading a kernel or freeing a block would wait for the stall.
         server.call("negative", x=1)
         server.call("add", a=[1], b=[2])
-        device_stats(server)  # The first reading starts NVML, which may outlast a stall.
+        device_stats(server)  # The first reading is the slowest, since it starts NVML.
         yield server
 
 
