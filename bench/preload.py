@@ -65,11 +65,7 @@ def script() -> None:
 def start(errors: IO[str] | None = None, **variables: str) -> subprocess.Popen[str]:
     """OpenBLAS's idle threads would otherwise spin while the other process is timed."""
     return subprocess.Popen(
-        [
-            sys.executable,
-            "-m",
-            "bench.preload",
-        ],
+        [sys.executable, "-m", "bench.preload"],
         env=without_proxy(OPENBLAS_THREAD_TIMEOUT="20", **variables),
         cwd=ROOT,
         stdin=subprocess.PIPE,

@@ -6,9 +6,10 @@
 #include <stdatomic.h>
 #include <sys/types.h>
 
+#include "clients/c/common/threads.h"
 #include "clients/c/linalgd.h"
 
-enum { MOST_IDLE = 64, MOST_CONNECTIONS = 16 };
+enum { MOST_IDLE = 64, MOST_CONNECTIONS = MOST_THREADS };
 
 struct connection {
     CURL *curl;

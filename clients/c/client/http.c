@@ -4,15 +4,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <time.h>
 
 #include "clients/c/client/client.h"
 #include "clients/c/client/error.h"
 #include "clients/c/client/sigpipe.h"
+#include "clients/c/common/pages.h"
 
-enum { HUGE_PAGE = 2 << 20, CURL_BUFFER = 512 << 10 };
+enum { CURL_BUFFER = 512 << 10 };
 
 struct transfer {
     struct exchange *exchange;
@@ -38,8 +38,8 @@ char *http_allocate(size_t bytes)
 
     if (posix_memalign(&memory, large ? HUGE_PAGE : 64, bytes ? bytes : 1) != 0)
         return NULL;
-    if (large) /* faults on small pages would take longer than a fast link does */
-        madvise(memory, bytes, MADV_HUGEPAGE);
+    if (large)
+        pages_prefer_huge(memory, bytes);
     return memory;
 }
 

@@ -4,17 +4,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
-enum { HUGE_PAGE = 2 << 20 };
+#include "clients/c/common/pages.h"
 
 void *program_scratch(struct program *program, size_t bytes)
 {
-    char *memory = calloc(1, bytes);
-    size_t lead = -(uintptr_t)memory % HUGE_PAGE;
+    void *memory = calloc(1, bytes);
 
-    if (memory && bytes >= lead + HUGE_PAGE) /* which saves most of the faults */
-        madvise(memory + lead, (bytes - lead) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    if (memory)
+        pages_prefer_huge(memory, bytes);
     program->failed |= !memory;
     return program->scratch[program->scratch_count++] = memory;
 }
