@@ -182,10 +182,10 @@ def test_it_asks_for_a_key(browser, tmp_path):
 
 
 def test_it_shows_jobs_and_cancels_them(server, page):
-    done, endless = (
-        start(server, "abs", x=1),
-        start(server, headers={"X-Request-Id": "<b>x"}, **counting()),
-    )
+    # Ended jobs are listed in the order of their ends, so one ends before the next starts.
+    done = start(server, "abs", x=1)
+    assert outcome(server, done).status == 200
+    endless = start(server, headers={"X-Request-Id": "<b>x"}, **counting())
     outcome(server, start(server, "inv", a=[[0]]))
     page.expect("#jobs", r"program <b>x\s.*running\s+iteration [\d,]+ of 1,000,000,000\s+Cancel")
     page.expect("#jobs", "failed: singular_matrix")
